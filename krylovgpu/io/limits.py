@@ -1,0 +1,30 @@
+"""The largest matrix that a file may announce, checked before anything is allocated."""
+
+import math
+import os
+
+from krylovgpu.io.files import FormatError
+
+LARGEST_INDEX = 2**31 - 1
+
+
+def check_size(shape: tuple[int, int], entries: int, itemsize: int, line: int | None) -> None:
+    """Refuse a matrix that 32-bit indices or this computer's memory cannot hold."""
+    for count, what in zip((*shape, entries), ("rows", "columns", "entries"), strict=True):
+        if count > LARGEST_INDEX:
+            raise FormatError(f"{count:,} {what} are more than the limit of 2**31 - 1", line)
+    # Triplets and CSR exist side by side, and a matrix is of no use without room for x and A x.
+    needed = entries * (12 + 2 * itemsize) + 4 * shape[0] + itemsize * sum(shape)
+    if needed > (memory := _physical_memory()):
+        raise FormatError(
+            f"a {shape[0]:,} × {shape[1]:,} matrix with {entries:,} entries needs "
+            f"{needed / 1e9:.1f} GB of memory, and this computer has {memory / 1e9:.1f} GB",
+            line,
+        )
+
+
+def _physical_memory() -> float:
+    # Windows has no sysconf, but it does not overcommit either: there, allocation fails cleanly.
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,203 @@
+"""What `read_matrix` reads."""
+
+import csv
+import gzip
+import os
+import re
+from io import StringIO
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from krylovgpu import InputError
+from krylovgpu.io import read_matrix
+from krylovgpu.io.matrix_market.fast import read_fast
+from krylovgpu.io.matrix_market.header import read_header
+from krylovgpu.io.matrix_market.plain_lines import is_plain
+
+CLEAN = (
+    "%%MatrixMarket matrix coordinate real general\n"
+    "% a comment\n"
+    "2 3 3\n"
+    "2 1 -2.5e-01\n"
+    "1 3 150\n"
+    "1 1 .5\n"
+)
+SAVED_AS = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "tabs": CLEAN.replace(" ", "\t"),
+    "padding": CLEAN.replace("\n", " \n" + " " * 200),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "comments": CLEAN.replace("150\n", "150 % größer\n% 2 2 2\n"),
+    "plus": CLEAN.replace("1 3 150", "+1 3 +150"),
+    "fortran": CLEAN.replace("e-01", "d-01").replace("150", "1.5D+02"),
+    "real indices": CLEAN.replace("1 3 150", "1.000e+00 3.0 150"),
+    "upper case": CLEAN.upper(),
+    "integer banner": CLEAN.replace("real", "integer"),
+    "no last newline": CLEAN.rstrip() + " ",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(content):
+        path = tmp_path / "a.mtx"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_matrix(path)
+
+    return write_and_read
+
+
+def assert_canonical(A):
+    assert isinstance(A, sp.csr_array)
+    assert A.dtype in (np.float64, np.complex128)
+    assert A.indices.dtype == A.indptr.dtype == np.int32
+    assert sp.csr_array((A.data, A.indices, A.indptr), shape=A.shape).has_canonical_format
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_the_way_a_file_is_saved_does_not_matter(read, form, pack):
+    A = read(pack(SAVED_AS[form].encode()))
+    assert_canonical(A)
+    assert A.toarray().tolist() == [[0.5, 0, 150], [-0.25, 0, 0]]
+
+
+def test_comments_may_be_in_any_encoding(read):
+    assert read(CLEAN.replace("a comment", "Müller").encode("latin-1")).nnz == 3
+
+
+@pytest.mark.parametrize("ending", ["", "% forces the careful reader\n"])
+@pytest.mark.parametrize("layout", [np.array, sp.coo_array])
+@pytest.mark.parametrize("dtype", [int, float, complex])
+@pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric", "hermitian"])
+def test_round_trip(tmp_path, symmetry, dtype, layout, ending):
+    random = np.random.default_rng(0)
+    B = 9 * random.normal(size=(6, 12)).view(complex) * (random.random((6, 6)) < 0.4)
+    B = B if dtype is complex else B.real.astype(dtype)
+    forms = {"symmetric": B + B.T, "skew-symmetric": B - B.T, "hermitian": B + B.T.conj()}
+    expected, path = forms.get(symmetry, B[:4]), tmp_path / "a.mtx"
+    scipy.io.mmwrite(path, layout(expected), symmetry=symmetry)
+    path.write_text(path.read_text() + ending)
+    A = read_matrix(str(path))
+    assert_canonical(A)
+    assert A.nnz == np.count_nonzero(expected)
+    np.testing.assert_array_equal(A.toarray(), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "stored"),
+    [
+        ("real general\n1 2 3\n1 2 1\n1 1 0\n1 2 2", [[0, 3]], 2),
+        ("real general\n1 2 0", [[0, 0]], 0),
+        ("real general\n0 0 0", [], 0),
+        ("integer general\n1 1 1\n1 1 100000000000000000000", [[1e20]], 1),
+        ("pattern symmetric\n2 2 3\n2 1\n1 1\n2 1", [[1, 1], [1, 0]], 3),
+        ("pattern general\n1 2 1\n% note\n1 2", [[0, 1]], 1),
+        ("real symmetric\n3 3 2\n1 2 4\n3 1 5", [[0, 4, 5], [4, 0, 0], [5, 0, 0]], 4),
+        ("real skew-symmetric\n2 2 2\n1 1 0\n1 2 4", [[0, 4], [-4, 0]], 3),
+    ],
+)
+def test_stored_entries(read, text, expected, stored):
+    A = read("%%MatrixMarket matrix coordinate " + text)
+    assert_canonical(A)
+    assert (A.toarray().tolist(), A.nnz) == (expected, stored)
+
+
+@pytest.mark.parametrize("last", ["7", "0.7D1"])
+def test_a_file_of_many_blocks(read, last):
+    n = 100_000
+    body = "".join(f"{i} {i} {i}.5\r\n" for i in range(1, n))
+    A = read(f"%%MatrixMarket matrix coordinate real general\r\n{n} {n} {n}\r\n{body}1 2 {last}")
+    assert A[0, 1] == 7
+    np.testing.assert_array_equal(A.diagonal()[:-1], np.arange(1, n) + 0.5)
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="pipes have no file names here")
+def test_a_pipe():
+    output, entrance = os.pipe()
+    with open(entrance, "wb") as pipe:
+        pipe.write(gzip.compress(SAVED_AS["fortran"].encode()))
+    with open(output):
+        assert read_matrix(f"/dev/fd/{output}")[0, 2] == 150
+
+
+@pytest.mark.parametrize("form", ["clean", "tabs", "upper case", "no last newline"])
+def test_ordinary_files_take_the_fast_reader(form):
+    text = StringIO(SAVED_AS[form] + "\n\n")
+    assert read_fast(text, read_header(text, np.inf)).values.tolist() == [-0.25, 150, 0.5]
+
+
+PLAIN_NUMBER = r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+NEAR_NUMBERS = st.sampled_from(["1", "20", "-.5", "3.e+07"]) | st.text("019.eE+-D, \t", max_size=5)
+
+
+@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@given(st.lists(NEAR_NUMBERS, max_size=4), st.integers(0, 20))
+def test_the_plain_check_agrees_with_its_grammar(words, lines_before):
+    line = " ".join(words)
+    grammar = rf"\s*[0-9]+\s+[0-9]+\s+{PLAIN_NUMBER}\s*"
+    text = "1 2 3.5\n" * lines_before + line + "\n1 2 3\n"
+    assert is_plain(text.encode(), 2, 1) == bool(re.fullmatch(grammar, line))
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
+@given(word=st.from_regex(PLAIN_NUMBER, fullmatch=True) | st.floats().map(repr) | NEAR_NUMBERS)
+def test_a_value_is_read_exactly_or_refused(tmp_path_factory, word):
+    path = tmp_path_factory.getbasetemp() / "value.mtx"
+    path.write_text(f"%%MatrixMarket matrix coordinate real general\n1 1 1\n1 1 {word}\n")
+    try:
+        expected = float(word.replace("D", "e"))
+    except ValueError:
+        expected = np.nan
+    if np.isfinite(expected):
+        assert read_matrix(path).data.tolist() == [expected]
+    else:
+        with pytest.raises(InputError, match="line 3"):
+            read_matrix(path)
+
+
+def test_files_of_other_programs(test_data):
+    read_as = {
+        "fortran_D_exponent": [[150, 0], [-0.25, 4]],
+        "integer_banner_real_values": np.diag([2.75, 1000]),
+        "leading_plus": np.diag([2, 3]),
+        "cr_only_newlines": np.eye(3),
+    }
+    refused = {
+        "hermitian_both_triangles": "both triangles",
+        "zero_based": "indices start at 1",
+        "lis_vector": "holds a vector",
+        "vector_coordinate_duplicates": "holds a vector",
+    }
+    paths = sorted((test_data / "formats").glob("*.mtx"))
+    assert {*read_as, *refused} < {path.stem for path in paths}
+    for path in paths:
+        if path.stem in refused:
+            with pytest.raises(InputError, match=refused[path.stem]):
+                read_matrix(path)
+            continue
+        expected = read_as.get(path.stem)
+        if expected is None:
+            banner, body = path.read_text().replace(" +", " ").split("\n", 1)
+            tidy = banner + "\n" + re.sub(r"(?m)^ *%.*\n", "", body)
+            expected = sp.coo_array(scipy.io.mmread(StringIO(tidy))).toarray()
+        np.testing.assert_array_equal(read_matrix(path).toarray(), expected, err_msg=path.name)
+
+
+def test_the_collection_matches_its_index(test_data):
+    with open(test_data / "matrices" / "index.csv", encoding="utf-8") as index:
+        rows = [row for row in csv.DictReader(index) if row["file"].endswith(".mtx.gz")]
+    assert rows
+    for row in rows:
+        A, n = read_matrix(test_data / "matrices" / row["file"]), int(row["n"])
+        assert_canonical(A)
+        assert (A.shape, A.count_nonzero()) == ((n, n), int(row["nnz"])), row["file"]
+        assert np.linalg.norm(A.data) == pytest.approx(float(row["frobenius"]), rel=1e-9)

@@ -1,0 +1,130 @@
+"""What `read_matrix` refuses, and what it says."""
+
+import gzip
+import tarfile
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+
+from krylovgpu import InputError
+from krylovgpu.io import limits, read_matrix
+from krylovgpu.io.matrix_market import fast
+
+BANNER = "%%MatrixMarket matrix "
+GENERAL = BANNER + "coordinate real general\n"
+
+
+@pytest.fixture
+def refusal(tmp_path):
+    def message_for(content):
+        path = tmp_path / "a.mtx"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with pytest.raises(InputError) as caught:
+            read_matrix(path)
+        assert str(caught.value).startswith(str(path))
+        return str(caught.value).removeprefix(str(path))
+
+    return message_for
+
+
+NOT_NUMBERS = "nan NaN(1) -inf Infinity 1.#QNAN NA 1e999 1.5-100 1.2.3 1e 1e+ 0x10 1_0 - . 2\0 1/2"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        *((f"2 2 {word}", "not a finite number") for word in NOT_NUMBERS.split()),
+        ("2 2 1,5", "comma"),
+        ("2,2,1", "comma"),
+        ("2 2", "(row, column, value)"),
+        ("2 2.5", "(row, column, value)"),
+        ("2 2 1 0", "(row, column, value)"),
+        ("2 1.5 1", "column index 1.5 is not a whole number"),
+        ("0 1 1", "indices start at 1"),
+        ("1 -1 1", "indices start at 1"),
+        ("3 1 1", "row index 3 is beyond the 2 rows"),
+        ("1 4294967297 1", "beyond the 2 columns"),
+    ],
+)
+def test_a_faulty_entry(refusal, line, cause):
+    message = refusal(f"{GENERAL}% comment\n2 2 2\n1 1 1\n{line}\n")
+    assert message.startswith(", line 5: ")
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("coordinate real\n1 1 0", "line 1: expected a banner"),
+        ("coordinate quaternion general\n1 1 0", "line 1: unknown field 'quaternion'"),
+        ("array pattern general\n1 1", "line 1: a pattern has no values"),
+        ("coordinate real general\n% nothing more\n", "ends before its size line"),
+        ("coordinate real general\n2 2\n1 1 1", "line 2: the size line"),
+        ("coordinate real general\n-2 2 1\n1 1 1", "line 2: the size line"),
+        ("array real general\n1 1 1\n1", "line 2: the size line"),
+        ("coordinate real symmetric\n2 3 0", "line 2: a symmetric matrix must be square"),
+        ("coordinate real general\n2 2 2\n1 1 1\n", "ends after 1 of the 2 entries"),
+        ("coordinate real general\n2 2 1\n1 1 1\n2 2 1", "line 4: more entries than the 1"),
+        ("coordinate real general\n2 2 0\n1 1 1", "line 3: more entries than the 0"),
+        ("array real general\n2 1\n1", "ends after 1 of the 2 entries"),
+        ("array real symmetric\n2 2\n1\n2\n2\n1", "line 6: more entries than the 3"),
+        ("array real general\n2 2\n1 2\n3 4", "line 3: the banner says 'array real'"),
+        ("coordinate pattern general\n1 1 1\n1 1 5", "exactly (row, column)"),
+        ("coordinate complex general\n1 1 1\n1 1 5", "real part, imaginary part"),
+        ("coordinate real symmetric\n2 2 2\n1 2 5\n2 1 5", "(2, 1) and (1, 2) are both given"),
+        ("coordinate real skew-symmetric\n2 2 1\n2 2 5", "entry (2, 2) is not zero"),
+        ("coordinate real general\n9 9 1000000000\n1 1 1", "more than the file can hold"),
+        ("array real general\n99999 99999\n1", "more than the file can hold"),
+        ("coordinate real general\n2147483648 1 1\n1 1 1", "rows are more than the limit"),
+        ("coordinate real general\n1 2147483648 1\n1 1 1", "columns are more than the limit"),
+    ],
+)
+def test_a_faulty_file(refusal, text, cause):
+    assert cause in refusal(BANNER + text)
+
+
+@pytest.mark.parametrize(("last", "cause"), [("1 1 x", "'x' is not"), ("1 1 1", "more entries")])
+def test_a_fault_after_many_blocks_and_all_the_entries(refusal, last, cause):
+    message = refusal(f"{GENERAL}1 1 200000\n" + "1 1 1\n" * 200_000 + last)
+    assert f"line 200003: {cause}" in message
+
+
+def test_a_matrix_beyond_memory(refusal, monkeypatch):
+    monkeypatch.setattr(limits, "_physical_memory", lambda: 8e9)
+    assert "this computer has 8.0 GB" in refusal(f"{GENERAL}2000000000 2000000000 1\n1 1 1\n")
+
+
+def test_a_damaged_gzip_stream(refusal):
+    packed = gzip.compress((f"{GENERAL}1 1 200000\n" + "1 1 1\n" * 200_000).encode())
+    for damaged in (packed[:5], packed[:-200], packed[:-1], packed[:-8] + bytes(8)):
+        assert "gzip stream is truncated or damaged" in refusal(damaged)
+
+
+def test_an_interrupt_is_not_swallowed(refusal, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fast, "is_plain", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        refusal(f"{GENERAL}1 1 1\n1 1 1\n")
+
+
+def test_nothing_to_read(refusal, tmp_path):
+    assert "empty" in refusal("")
+    assert "empty" in refusal(gzip.compress(b"\n"))
+    for path, cause in [(tmp_path / "b.mtx", "b.mtx: No such"), (tmp_path, "folder"), (3, "int")]:
+        with pytest.raises(InputError, match=cause):
+            read_matrix(path)
+
+
+def test_other_formats(refusal, tmp_path):
+    sp.save_npz(tmp_path / "b.npz", sp.csr_array(np.eye(2)))
+    scipy.io.savemat(tmp_path / "b.mat", {"A": np.eye(2)})
+    (tmp_path / "b.txt").write_text("1 1 1\n")
+    (tmp_path / "inner.mtx").write_text(f"{GENERAL}1 1 0\n")
+    with tarfile.open(tmp_path / "b.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "inner.mtx", "inner.mtx")
+    for path in tmp_path.glob("b.*"):
+        assert "only Matrix Market" in refusal(path.read_bytes())
