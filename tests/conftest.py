@@ -2,6 +2,54 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+from krylovgpu.backends.cuda import probe
+
+pytest.register_assert_rewrite("tests.support")
+os.environ.setdefault("MPLBACKEND", "agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail where GPU tests would skip")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := probe.obstacle()):
+        end = pytest.fail if item.config.getoption("--require-gpu") else pytest.skip
+        end(f"no GPU: {reason}")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["float32", "float64", "complex64", "complex128"])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(params=["CG", "BiCGStab", "GMRES", "FGMRES"])
+def method(request):
+    from tests.support import METHODS
+
+    return METHODS[request.param]
+
+
+@pytest.fixture(params=["none", "jacobi", "ilu0", "ic0"])
+def preconditioner(request):
+    from tests.support import PRECONDITIONERS
+
+    return PRECONDITIONERS[request.param]
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,56 @@
+"""Compile every CUDA kernel in every value type with NVRTC, which needs no GPU."""
+
+import itertools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from cuda.bindings import nvrtc
+
+from krylovgpu.backends.cuda import sources
+from krylovgpu.backends.protocol import VALUE_TYPES, DType
+
+# The oldest GPUs that CUDA 13 supports, and the H100.
+ARCHITECTURES = ["sm_75", "sm_90"]
+# A file is built with every combination of the switches that it mentions.
+SWITCHES = {"VECTOR": ["T", "Wide"], "OFFSET": ["short", "int"], "HAS_WHILE_NODES": [0, 1]}
+
+Build = tuple[str, DType, dict[str, object], str]
+
+
+def builds() -> list[Build]:
+    found = []
+    for file in sources.KERNEL_FILES.iterdir():
+        if file.name.endswith(".cu"):
+            used = [name for name in SWITCHES if name in file.read_text("utf-8")]
+            for dtype, architecture, *values in itertools.product(
+                VALUE_TYPES, ARCHITECTURES, *(SWITCHES[name] for name in used)
+            ):
+                defines = dict(zip(used, values, strict=True))
+                found.append((file.name.removesuffix(".cu"), dtype, defines, architecture))
+    return found
+
+
+def complaint(build: Build) -> str:
+    """The compiler's errors and warnings."""
+    family, dtype, defines, architecture = build
+    code = sources.source(family, dtype, **defines).encode("ascii")
+    options = [option.encode() for option in (*sources.OPTIONS, f"-arch={architecture}")]
+    _, program = nvrtc.nvrtcCreateProgram(code, family.encode(), 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(program)
+    text = log.decode().strip("\0 \n")
+    return f"{build}: {status.name}\n{text}" if text or status else ""
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor() as pool:
+        complaints = list(pool.map(complaint, builds()))
+    failures = list(filter(None, complaints))
+    print(
+        *failures,
+        f"{len(complaints) - len(failures)} of {len(complaints)} builds are clean",
+        sep="\n",
+    )
+    sys.exit(bool(failures) or not complaints)

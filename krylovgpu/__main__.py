@@ -1,0 +1,3 @@
+from krylovgpu.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""Devices: naming them, choosing one, and moving arrays between them.
+
+A back end is imported on first use, so that neither Numba nor CuPy slows `import krylovgpu`.
+"""
+
+import re
+from functools import cache
+from typing import Any
+
+from krylovgpu.backends.cuda import probe
+from krylovgpu.backends.protocol import Array, Backend
+from krylovgpu.errors import DeviceError, InputError
+
+# Below this, a CPU solve is over before a GPU has started up.
+GPU_FROM_ENTRIES = 500_000
+
+
+def home_of(operand: Any) -> str:
+    """The device that holds an array, a sparse matrix or an operator."""
+    if not any(kind.__module__.startswith("cupy") for kind in type(operand).__mro__):
+        return "cpu"
+    for holder in (operand, getattr(operand, "data", operand)):
+        if hasattr(holder, "device"):
+            return f"cuda:{holder.device.id}"
+    return "cuda"
+
+
+def choose(device: str, home: str, entries: int) -> Backend:
+    """The back end for `device`; ``"auto"`` goes by where the matrix is and by its size."""
+    if device == "auto":
+        worth_moving = home == "cpu" and entries >= GPU_FROM_ENTRIES and probe.obstacle() is None
+        device = "cuda" if worth_moving else home
+    elif device == "cuda" and home != "cpu":
+        device = home
+    return get(device)
+
+
+def get(device: str) -> Backend:
+    """The back end for ``"cpu"``, ``"cuda"`` (the current GPU) or ``"cuda:N"``."""
+    if device == "cpu":
+        return _cpu()
+    match = re.fullmatch(r"cuda(?::([0-9]+))?", device) if isinstance(device, str) else None
+    if match is None:
+        raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    if obstacle := probe.obstacle():
+        raise DeviceError(f"device={device!r} cannot be used: {obstacle}")
+    return _cuda(probe.current_device() if match[1] is None else int(match[1]))
+
+
+def deliver(backend: Backend, array: Array, home: str) -> Array:
+    """Hand an array of `backend` over to the device on which the caller keeps data."""
+    if home == backend.name:
+        return array
+    if home == "cpu":
+        return backend.to_host(array)
+    target = get(home)
+    with target.active():
+        return target.adopt(array)
+
+
+def describe_devices() -> dict[str, str]:
+    """What each device is or, for a GPU, why there is none to use."""
+    from krylovgpu.backends.cpu.threads import describe
+
+    return {"cpu": describe(), **probe.describe()}
+
+
+@cache
+def _cpu() -> Backend:
+    from krylovgpu.backends.cpu.backend import CpuBackend
+
+    return CpuBackend()
+
+
+@cache
+def _cuda(index: int) -> Backend:
+    from krylovgpu.backends.cuda.backend import CudaBackend
+
+    return CudaBackend(index)

@@ -1,0 +1,78 @@
+"""The fused steps of CG; the twin of `cg.cu`. The formulas stand in `solvers/cg.py`."""
+
+import math
+
+from numba import prange
+
+from krylovgpu.backends.cpu.common import (
+    FAULT,
+    abs2,
+    add_up,
+    bounds,
+    quotient,
+    weighted,
+    wide_product,
+)
+from krylovgpu.backends.cpu.threads import serial, threaded
+from krylovgpu.backends.protocol import Array, Outcome
+
+
+@threaded(reorder_sums=False)
+def update_direction(
+    partials: Array, d: Array, p: Array, z: Array, diagonal: Array, rho: Array, previous: Array
+) -> None:
+    alpha = p.dtype.type(previous[1].real)
+    beta = p.dtype.type(quotient(rho[0].real, previous[0].real))
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(p))
+        for i in range(first, last):
+            old = p[i]
+            d[i] += alpha * old
+            p[i] = weighted(diagonal, i, z[i]) + beta * old
+
+
+@serial
+def _fault(rho: float, pq: float, previous_rho: float, previous_alpha: float) -> int:
+    if not (math.isfinite(rho) and math.isfinite(pq)):
+        return Outcome.NON_FINITE.value
+    if rho == 0 or pq == 0:
+        return Outcome.INDEFINITE.value
+    if previous_rho != 0 and (rho / previous_rho < 0 or rho / pq / previous_alpha < 0):
+        return Outcome.INDEFINITE.value
+    return Outcome.RUNNING.value
+
+
+@threaded(reorder_sums=True)
+def update_residual(
+    partials: Array,
+    monitor: Array,
+    r: Array,
+    q: Array,
+    diagonal: Array,
+    pq: Array,
+    rho: Array,
+    previous: Array,
+) -> None:
+    monitor[FAULT] = _fault(rho[0].real, pq[0].real, previous[0].real, previous[1].real)
+    previous[0] = rho[0]
+    previous[1] = 0.0 if monitor[FAULT] else rho[0].real / pq[0].real
+    alpha = r.dtype.type(previous[1].real)
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(r))
+        rz, rr = 0.0, 0.0
+        for i in range(first, last):
+            new = r[i] - alpha * q[i]
+            r[i] = new
+            rz += wide_product(new, weighted(diagonal, i, new)).real
+            rr += abs2(new)
+        partials[chunk, 0], partials[chunk, 1] = rz, rr
+    add_up(partials, rho, 2)
+
+
+@threaded(reorder_sums=False)
+def settle(partials: Array, d: Array, p: Array, previous: Array, out: Array) -> None:
+    alpha = p.dtype.type(previous[1].real)
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(p))
+        for i in range(first, last):
+            out[i] = d[i] + alpha * p[i] if alpha != 0 else d[i]  # after a fault, p may be NaN

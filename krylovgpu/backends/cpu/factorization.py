@@ -1,0 +1,79 @@
+"""ILU(0) and IC(0) in place, with the results of `csrilu02` and `csric02`.
+
+Where two rows meet, the shorter is walked and the other searched, so that a few very long rows
+do not cost quadratic time.
+"""
+
+import math
+
+import numpy as np
+
+from krylovgpu.backends.cpu.common import abs2
+from krylovgpu.backends.cpu.structure import find
+from krylovgpu.backends.cpu.threads import serial
+from krylovgpu.backends.protocol import Array, Csr, Factorization
+
+
+class RowFactorizer:
+    def __init__(self, kind: Factorization, csr: Csr) -> None:
+        self._kernel = {"ilu0": _incomplete_lu, "ic0": _incomplete_cholesky}[kind]
+        self._indptr, self._indices = csr.indptr, csr.indices
+
+    def factorize(self, values: Array) -> int | None:
+        slots = np.full(len(self._indptr) - 1, -1, np.int32)
+        row = self._kernel(self._indptr, self._indices, values, slots)
+        return None if row < 0 else row
+
+
+@serial
+def _incomplete_lu(indptr: Array, indices: Array, values: Array, slots: Array) -> int:
+    """`slots` maps a column to its place in the current row; older rows' places are lower."""
+    pivots = np.empty_like(slots)
+    for row in range(len(slots)):
+        start, end = indptr[row], indptr[row + 1]
+        for k in range(start, end):
+            slots[indices[k]] = k
+        pivots[row] = slots[row]
+        for k in range(start, pivots[row]):
+            above = indices[k]
+            factor = values[k] / values[pivots[above]]
+            values[k] = factor
+            if indptr[above + 1] - pivots[above] <= 8 * (end - k):
+                for source in range(pivots[above] + 1, indptr[above + 1]):
+                    if slots[indices[source]] >= start:
+                        values[slots[indices[source]]] -= factor * values[source]
+            else:
+                for target in range(k + 1, end):
+                    source = find(indptr, indices, above, indices[target])
+                    if source >= 0:
+                        values[target] -= factor * values[source]
+        if values[pivots[row]] == 0:
+            return row
+    return -1
+
+
+@serial
+def _incomplete_cholesky(indptr: Array, indices: Array, values: Array, slots: Array) -> int:
+    for row in range(len(slots)):
+        start, diagonal = indptr[row], indptr[row + 1] - 1
+        pivot = np.float64(values[diagonal].real)
+        for k in range(start, diagonal):
+            above = indices[k]
+            above_diagonal = indptr[above + 1] - 1
+            total = values[k]
+            if above_diagonal - indptr[above] <= 8 * (k - start):
+                for source in range(indptr[above], above_diagonal):
+                    if slots[indices[source]] >= start:
+                        total -= values[slots[indices[source]]] * values[source].conjugate()
+            else:
+                for mine in range(start, k):
+                    source = find(indptr, indices, above, indices[mine])
+                    if source >= 0:
+                        total -= values[mine] * values[source].conjugate()
+            values[k] = total / values[above_diagonal].real
+            slots[above] = k
+            pivot -= abs2(values[k])
+        if not pivot > 0:
+            return row
+        values[diagonal] = math.sqrt(pivot)
+    return -1

@@ -1,0 +1,71 @@
+"""Compiling kernels with Numba, and running them on several threads safely."""
+
+import os
+import platform
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, cast
+
+import numba
+
+from krylovgpu.backends.protocol import Array
+
+# Sums are formed per chunk and added in order, so they do not depend on the number of threads.
+CHUNK_ROWS = 2048
+_THREADED_FROM_CHUNKS = 8
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+# Numba's fallback threading layer aborts the process when two threads launch kernels at once.
+_launch_lock = threading.Lock()
+_threads_usable = True
+
+
+def _give_up_inherited_threads() -> None:
+    """GNU OpenMP kills a forked child that uses the thread pool of its parent."""
+    global _threads_usable
+    try:
+        numba.threading_layer()
+    except ValueError:  # the parent has started no pool
+        return
+    _threads_usable = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_give_up_inherited_threads)
+
+
+def serial(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that runs on one thread, or that other kernels call."""
+    return numba.njit(function, fastmath=False, **_OPTIONS)
+
+
+def threaded(*, reorder_sums: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Compile a kernel whose first argument has a row of partial sums for each chunk of rows.
+
+    Small systems run a serial build, which compiles and starts several times faster.
+    `reorder_sums` lets the compiler vectorise sums; NaN and infinity keep their meaning.
+    """
+    options = {**_OPTIONS, "fastmath": {"reassoc"} if reorder_sums else False}
+
+    def compile_twice(function: Callable[..., None]) -> Callable[..., None]:
+        # Numba's cache tells builds apart by name, not by options.
+        twin = FunctionType(function.__code__, cast(FunctionType, function).__globals__)
+        twin.__qualname__ = f"{function.__qualname__}_threaded"
+        on_one_thread = numba.njit(function, **options)
+        on_all_threads = numba.njit(twin, parallel=True, **options)
+
+        def launch(partials: Array, *arguments: Any) -> None:
+            if len(partials) >= _THREADED_FROM_CHUNKS and _threads_usable:
+                with _launch_lock:
+                    on_all_threads(partials, *arguments)
+            else:
+                on_one_thread(partials, *arguments)
+
+        return launch
+
+    return compile_twice
+
+
+def describe() -> str:
+    return f"{platform.machine()}, {numba.config.NUMBA_NUM_THREADS} threads"

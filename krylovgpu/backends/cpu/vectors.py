@@ -1,0 +1,41 @@
+"""Vector kernels that every method uses; the twin of `vectors.cu`."""
+
+from numba import prange
+
+from krylovgpu.backends.cpu.common import abs2, add_up, bounds, wide_product
+from krylovgpu.backends.cpu.threads import threaded
+from krylovgpu.backends.protocol import Array
+
+
+@threaded(reorder_sums=True)
+def dots(partials: Array, w: Array, y: Array, sums: Array) -> None:
+    """sums = (wᴴy, yᴴy)"""
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(y))
+        wy, yy = partials.dtype.type(0), 0.0
+        for i in range(first, last):
+            wy += wide_product(w[i], y[i])
+            yy += abs2(y[i])
+        partials[chunk, 0], partials[chunk, 1] = wy, yy
+    add_up(partials, sums, 2)
+
+
+@threaded(reorder_sums=False)
+def scaled_square(partials: Array, wide: Array, factor: float, sums: Array) -> None:
+    """sums₀ = ‖factor · wide‖²"""
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(wide))
+        total = 0.0
+        for i in range(first, last):
+            total += abs2(factor * wide[i])
+        partials[chunk, 0] = total
+    add_up(partials, sums, 1)
+
+
+@threaded(reorder_sums=False)
+def accumulate(partials: Array, x: Array, factor: float, d: Array, out: Array) -> None:
+    """out = x + factor · d, rounded to the type of d; x and out are wide"""
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(x))
+        for i in range(first, last):
+            out[i] = d.dtype.type(x[i] + factor * d[i])

@@ -1,0 +1,1 @@
+"""The CUDA back end: CuPy arrays, our own kernels, CUDA graphs and cuSPARSE."""

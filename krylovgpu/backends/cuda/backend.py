@@ -1,0 +1,129 @@
+"""A GPU's implementation of `Backend`. All work goes to CuPy's current stream."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda.driver import CUDADriverError
+from cupy.cuda.runtime import CUDARuntimeError
+
+from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
+from krylovgpu.backends.cuda.cusparse.triangular import SpSV
+from krylovgpu.backends.cuda.launch import Kernels
+from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
+from krylovgpu.backends.cuda.matrix import store
+from krylovgpu.backends.protocol import (
+    MAX_ENTRIES,
+    Array,
+    Csr,
+    DType,
+    Factorization,
+    Matrix,
+    reporting_exhaustion,
+)
+from krylovgpu.errors import DeviceError
+
+_ANY_VALUES = np.dtype(np.float64)  # for kernels that read indices alone
+
+
+class CudaBackend:
+    xp: Any = cupy
+    triangular_methods: tuple[str, ...] = ("cusparse",)
+
+    def __init__(self, index: int) -> None:
+        count = cupy.cuda.runtime.getDeviceCount()
+        if index >= count:
+            raise DeviceError(f"there is no cuda:{index}: the last GPU here is cuda:{count - 1}")
+        self.name = f"cuda:{index}"
+        self._index = index
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with reporting_exhaustion(self.name):
+            try:
+                with cupy.cuda.Device(self._index):
+                    try:
+                        yield
+                    finally:
+                        # The next call may come on another stream or thread.
+                        cupy.cuda.get_current_stream().synchronize()
+            except (CUDARuntimeError, CUDADriverError) as error:
+                raise DeviceError(f"{self.name} failed: {error}") from error
+
+    def adopt(self, array: Array, dtype: DType | None = None) -> Array:
+        if isinstance(array, np.ndarray):
+            array = np.asarray(array, dtype, order="C")
+        return cupy.asarray(array, dtype, order="C")
+
+    def to_host(self, array: Array) -> Array:
+        return array.get()
+
+    def assign(self, target: Array, host: Array) -> None:
+        target.set(host)
+
+    def to_sparse(self, csr: Csr) -> Any:
+        from cupyx.scipy.sparse import csr_matrix
+
+        return csr_matrix((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)
+
+    def from_triplets(self, n: int, rows: Array, columns: Array, values: Array) -> Csr:
+        # CuPy's own conversion adds duplicates atomically, in an order that changes.
+        keys = rows.astype(np.int64) * n + columns
+        order = cupy.argsort(keys)  # stable
+        keys, values = keys[order], values[order]
+        is_start = cupy.ones(len(keys) + 1, bool)
+        is_start[1:-1] = keys[1:] != keys[:-1]
+        starts = cupy.flatnonzero(is_start)
+        if len(starts) <= len(keys):
+            keys, sums = keys[starts[:-1]], cupy.empty(len(starts) - 1, values.dtype)
+            Kernels("structure", len(sums), sums.dtype).sum_runs(starts, values, sums)
+            values = sums
+        indptr = cupy.searchsorted(keys, cupy.arange(n + 1, dtype=np.int64) * n)
+        return Csr(indptr.astype(np.int32), (keys % max(n, 1)).astype(np.int32), values)
+
+    def entry_rows(self, indptr: Array, nnz: int) -> Array:
+        rows = cupy.empty(nnz, np.int32)
+        Kernels("structure", nnz, _ANY_VALUES).entry_rows(indptr, len(indptr) - 1, rows)
+        return rows
+
+    def locate(self, csr: Csr, rows: Array, columns: Array) -> Array:
+        positions = cupy.empty(len(rows), np.int32)
+        kernels = Kernels("structure", len(rows), _ANY_VALUES)
+        kernels.locate(csr.indptr, csr.indices, rows, columns, positions)
+        return positions
+
+    def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
+        first = cupy.full(1, MAX_ENTRIES, np.int32)
+        Kernels("structure", csr.nnz, csr.dtype).first_asymmetry(
+            csr.indptr, csr.n, csr.indices, csr.values, roots, tolerance, first
+        )
+        position = first.item()
+        return None if position == MAX_ENTRIES else position
+
+    def count_levels(self, csr: Csr, lower: bool) -> int:
+        # SpSV does not tell its levels, and counting them is one sequential pass.
+        from krylovgpu.backends.cpu.triangular import count_levels
+
+        return count_levels(Csr(csr.indptr.get(), csr.indices.get(), None), lower)
+
+    def matrix(self, csr: Csr) -> Matrix:
+        return store(csr)
+
+    def triangular_solver(self, csr: Csr, lower: bool, unit: bool) -> SpSV:
+        return SpSV(csr, lower, unit)
+
+    def factorizer(self, kind: Factorization, csr: Csr) -> CusparseFactorizer:
+        return CusparseFactorizer(kind, csr)
+
+    def kernels(self, family: str, n: int, dtype: DType, sums: int = 2) -> Kernels:
+        return Kernels(family, n, dtype, sums)
+
+    def monitor(self) -> Array:
+        return new_monitor()
+
+    def loop(
+        self, step: Callable[[], None], monitor: Array, square: Array, capturable: bool
+    ) -> DeviceLoop:
+        return DeviceLoop(step, monitor, square, capturable)

@@ -1,0 +1,1 @@
+"""The cuSPARSE layer: the only code that calls cuSPARSE."""

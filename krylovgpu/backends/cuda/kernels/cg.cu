@@ -1,0 +1,45 @@
+// The fused steps of CG. The formulas stand in solvers/cg.py.
+
+KERNEL(update_direction, T* __restrict__ d, T* __restrict__ p, const T* __restrict__ z,
+       const T* __restrict__ diagonal, const Wide* rho, const Wide* previous) {
+    const Real alpha = real_part(previous[1]);
+    const Real beta = quotient(real_part(rho[0]), real_part(previous[0]));
+    FOR_EACH(i) {
+        const T old = p[i], sum = d[i], preconditioned = weighted(diagonal, i, z[i]);
+        d[i] = sum + alpha * old;
+        p[i] = preconditioned + beta * old;
+    }
+}
+
+__device__ Outcome find_fault(double rho, double pq, double previous_rho, double previous_alpha) {
+    if (!isfinite(rho) || !isfinite(pq)) return NON_FINITE;
+    if (rho == 0 || pq == 0) return INDEFINITE;
+    const bool rho_turned = (rho < 0) != (previous_rho < 0);
+    const bool alpha_turned = ((rho < 0) != (pq < 0)) != (previous_alpha < 0);
+    return previous_rho != 0 && (rho_turned || alpha_turned) ? INDEFINITE : RUNNING;
+}
+
+KERNEL(update_residual, Monitor* monitor, T* __restrict__ r, const T* __restrict__ q,
+       const T* __restrict__ diagonal, const Wide* pq, Wide* rho, Wide* previous) {
+    const double old_rho = real_part(rho[0]), curvature = real_part(pq[0]);
+    const Outcome fault =
+        find_fault(old_rho, curvature, real_part(previous[0]), real_part(previous[1]));
+    const double alpha = fault ? 0 : old_rho / curvature;
+    Wide mine[2] = {};
+    FOR_EACH_BACKWARD(i) {
+        const T next = r[i] - Real(alpha) * q[i];
+        mine[0] += real_part(wide_product(next, weighted(diagonal, i, next)));
+        mine[1] += abs2(next);
+        r[i] = next;
+    }
+    if (grid_sum(scratch, mine, rho)) {
+        previous[0] = old_rho;
+        previous[1] = alpha;
+        monitor->fault = fault;
+    }
+}
+
+KERNEL(settle, const T* d, const T* p, const Wide* previous, T* out) {
+    const Real alpha = real_part(previous[1]);
+    FOR_EACH(i) out[i] = alpha != 0 ? d[i] + alpha * p[i] : d[i];  // after a fault, p may be NaN
+}

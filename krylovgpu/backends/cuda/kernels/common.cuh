@@ -1,0 +1,155 @@
+// What every kernel file starts with. The build defines the value type, through REAL and
+// IS_COMPLEX, the block size THREADS and the enum Outcome.
+
+template <class R>
+struct alignas(2 * sizeof(R)) Complex {
+    R re, im;
+
+    Complex() = default;
+    __device__ Complex(R re, R im = 0) : re(re), im(im) {}
+    template <class S>
+    __device__ explicit Complex(Complex<S> z) : re(z.re), im(z.im) {}
+
+    __device__ friend Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+    __device__ friend Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+    __device__ friend Complex operator*(R a, Complex b) { return {a * b.re, a * b.im}; }
+    __device__ friend Complex operator*(Complex a, Complex b) {
+        return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    }
+    __device__ friend Complex operator/(Complex a, Complex b) {
+        const R scale = 1 / hypot(b.re, b.im);  // |b|² itself may leave the range
+        return (scale * a) * Complex(scale * b.re, -scale * b.im);
+    }
+    __device__ friend bool operator==(Complex a, Complex b) { return a.re == b.re && a.im == b.im; }
+    __device__ void operator+=(Complex b) { *this = *this + b; }
+    __device__ void operator-=(Complex b) { *this = *this - b; }
+};
+
+using Real = REAL;
+#if IS_COMPLEX
+using T = Complex<Real>;
+using Wide = Complex<double>;
+#else
+using T = Real;
+using Wide = double;
+#endif
+using Index = long long;
+
+constexpr unsigned ALL_LANES = 0xffffffffu;
+constexpr int WARPS = THREADS / 32;
+
+template <class R> __device__ R real_part(R a) { return a; }
+template <class R> __device__ R real_part(Complex<R> a) { return a.re; }
+template <class R> __device__ R conjugate(R a) { return a; }
+template <class R> __device__ Complex<R> conjugate(Complex<R> a) { return {a.re, -a.im}; }
+template <class R> __device__ double magnitude(R a) { return fabs(double(a)); }
+template <class R> __device__ double magnitude(Complex<R> a) { return hypot(double(a.re), double(a.im)); }
+template <class R> __device__ double abs2(R a) { return double(a) * double(a); }
+template <class R> __device__ double abs2(Complex<R> a) { return abs2(a.re) + abs2(a.im); }
+
+// conj(a) · b in double precision.
+template <class V> __device__ Wide wide_product(V a, V b) { return conjugate(Wide(a)) * Wide(b); }
+
+// Zero for a zero denominator, so that a step that breaks down spreads no NaN.
+template <class V> __device__ V quotient(V a, V b) { return b == V(0) ? V(0) : a / b; }
+
+// Row i of a diagonal preconditioner; null is the identity.
+__device__ inline T weighted(const T* diagonal, Index i, T value) {
+    return diagonal ? diagonal[i] * value : value;
+}
+
+// A load of data that is read once a step: it leaves the cache to the vectors.
+template <class R> __device__ R load_once(const R* p) { return __ldcs(p); }
+__device__ inline Complex<float> load_once(const Complex<float>* p) {
+    const float2 z = __ldcs(reinterpret_cast<const float2*>(p));
+    return {z.x, z.y};
+}
+__device__ inline Complex<double> load_once(const Complex<double>* p) {
+    const double2 z = __ldcs(reinterpret_cast<const double2*>(p));
+    return {z.x, z.y};
+}
+
+// A load of what another block of this launch wrote.
+__device__ inline double load_fresh(const double* p) { return __ldcg(p); }
+__device__ inline Complex<double> load_fresh(const Complex<double>* p) {
+    return {__ldcg(&p->re), __ldcg(&p->im)};
+}
+
+template <class R> __device__ R from_lane_xor(R a, int mask) { return __shfl_xor_sync(ALL_LANES, a, mask); }
+template <class R> __device__ Complex<R> from_lane_xor(Complex<R> a, int mask) {
+    return {from_lane_xor(a.re, mask), from_lane_xor(a.im, mask)};
+}
+
+// The sum over each group of `lanes` neighbours, in all of them. The whole warp must call.
+template <class V> __device__ V warp_sum(V a, int lanes = 32) {
+    for (int mask = lanes / 2; mask > 0; mask /= 2) a += from_lane_xor(a, mask);
+    return a;
+}
+
+// Sums are formed in a fixed order: each block leaves a partial, and the last to finish adds them.
+struct Scratch {
+    unsigned finished;
+    alignas(16) Wide partials[1];  // as many as sums times blocks
+};
+
+// The leading fields of the stop rule's state, which are all that a method's kernels touch.
+struct Monitor {
+    Index step, fault;
+};
+
+// Every kernel runs over n items, in a grid that is at most as large as the device can hold.
+#define KERNEL(name, ...) \
+    extern "C" __global__ __launch_bounds__(THREADS) void name(Index n, Scratch* scratch, __VA_ARGS__)
+
+__device__ inline int lane_id() { return threadIdx.x % 32; }
+__device__ inline Index thread_id() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
+__device__ inline Index thread_count() { return Index(gridDim.x) * THREADS; }
+
+#define FOR_EACH(i) for (Index i = thread_id(); i < n; i += thread_count())
+// Whole warps stay together, so i may pass n in the last one.
+#define FOR_EACH_IN_STEP(i) for (Index i = thread_id(); i - lane_id() < n; i += thread_count())
+// From the far end, where the kernel before has just left its data in the L2 cache.
+#define FOR_EACH_BACKWARD(i) \
+    for (Index i = ((n + 31) / 32 * 32 - 1 - thread_id()) ^ 31; i >= 0; i -= thread_count()) \
+        if (i < n)
+
+// True in the block that arrives last. It sees all that the others wrote, and they have all
+// read their scalars, so it alone may overwrite those.
+__device__ inline bool is_last_block(Scratch* scratch) {
+    __shared__ bool last;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        last = atomicInc(&scratch->finished, gridDim.x - 1) == gridDim.x - 1;
+        __threadfence();
+    }
+    __syncthreads();
+    return last;
+}
+
+template <int N> __device__ void block_sum(Wide (&sums)[N]) {
+    __shared__ Wide of_warp[N][WARPS];
+    for (int k = 0; k < N; ++k) {
+        sums[k] = warp_sum(sums[k]);
+        if (lane_id() == 0) of_warp[k][threadIdx.x / 32] = sums[k];
+    }
+    __syncthreads();
+    for (int k = 0; k < N; ++k) sums[k] = warp_sum(of_warp[k][lane_id() % WARPS], WARPS);
+}
+
+// Adds `mine` over the grid into `out`. True in the one thread that wrote it.
+template <int N> __device__ bool grid_sum(Scratch* scratch, Wide (&mine)[N], Wide* out) {
+    Wide* partials = scratch->partials;
+    block_sum(mine);
+    if (threadIdx.x == 0)
+        for (int k = 0; k < N; ++k) partials[blockIdx.x * N + k] = mine[k];
+    if (!is_last_block(scratch)) return false;
+    for (int k = 0; k < N; ++k) mine[k] = Wide(0);
+#pragma unroll 4
+    for (unsigned block = threadIdx.x; block < gridDim.x; block += THREADS)
+        for (int k = 0; k < N; ++k) mine[k] += load_fresh(partials + block * N + k);
+    block_sum(mine);
+    if (threadIdx.x == 0)
+        for (int k = 0; k < N; ++k) out[k] = mine[k];
+    return threadIdx.x == 0;
+}

@@ -1,0 +1,55 @@
+// The product in CSR storage: a group of lanes shares a row. Very long rows are cut into
+// segments, a warp each, and are already in y when `multiply` runs.
+
+__device__ VECTOR dot_entries(unsigned first, unsigned end, int lanes, const int* indices,
+                              const T* values, const VECTOR* x) {
+    VECTOR sum = VECTOR(0);
+#pragma unroll 4
+    for (unsigned k = first + (lane_id() & (lanes - 1)); k < end; k += lanes)
+        sum += VECTOR(values[k]) * x[indices[k]];
+    return warp_sum(sum, lanes);
+}
+
+// n is 32 for each segment; `bounds` holds the first and the end of each.
+KERNEL(sum_segments, const int* bounds, const int* indices, const T* values, const VECTOR* x,
+       Wide* segment_sums) {
+    FOR_EACH(i) {
+        const int* segment = bounds + i / 32 * 2;
+        const VECTOR sum = dot_entries(segment[0], segment[1], 32, indices, values, x);
+        if (lane_id() == 0) segment_sums[i / 32] = Wide(sum);
+    }
+}
+
+// n is 32 for each long row.
+KERNEL(sum_long_rows, const int* rows, const int* first_segments, const Wide* segment_sums,
+       VECTOR* y) {
+    FOR_EACH(i) {
+        Wide sum = Wide(0);
+#pragma unroll 4
+        for (int k = first_segments[i / 32] + lane_id(); k < first_segments[i / 32 + 1]; k += 32)
+            sum += segment_sums[k];
+        sum = warp_sum(sum);
+        if (lane_id() == 0) y[rows[i / 32]] = VECTOR(sum);
+    }
+}
+
+// y = A x and, if w is given, sums = (wᴴy, yᴴy); n is 2^lane_bits for each row.
+KERNEL(multiply, Index lane_bits, Index longest, const int* __restrict__ indptr,
+       const int* __restrict__ indices, const T* __restrict__ values, const VECTOR* __restrict__ x,
+       VECTOR* __restrict__ y, const VECTOR* __restrict__ w, Wide* sums) {
+    const int lanes = 1 << lane_bits;
+    Wide mine[2] = {};
+    FOR_EACH_IN_STEP(i) {
+        const Index row = i >> lane_bits;
+        const int first = i < n ? indptr[row] : 0, end = i < n ? indptr[row + 1] : 0;
+        const bool is_long = end - first > longest;
+        VECTOR sum = dot_entries(first, is_long ? first : end, lanes, indices, values, x);
+        if (i < n && (i & (lanes - 1)) == 0) {
+            if (is_long) sum = y[row];
+            y[row] = sum;
+            if (w) mine[0] += wide_product(w[row], sum);
+            mine[1] += abs2(sum);
+        }
+    }
+    if (w) grid_sum(scratch, mine, sums);
+}

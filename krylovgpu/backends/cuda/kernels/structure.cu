@@ -1,0 +1,53 @@
+// Set-up kernels that search a sparsity pattern. A thread takes an entry, not a row, so that a
+// very long row is no slower than many short ones.
+
+// The first place in [low, high) whose value is at least `wanted`.
+__device__ unsigned lower_bound(const int* sorted, unsigned low, unsigned high, Index wanted) {
+    while (low < high) {
+        const unsigned middle = low + (high - low) / 2;
+        if (sorted[middle] < wanted) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+// Where (row, column) is stored, or −1.
+__device__ int find(const int* indptr, const int* indices, int row, int column) {
+    const int end = indptr[row + 1], place = lower_bound(indices, indptr[row], end, column);
+    return place < end && indices[place] == column ? place : -1;
+}
+
+__device__ int row_of(const int* indptr, Index rows, Index entry) {
+    return lower_bound(indptr, 0, rows, entry + 1) - 1;
+}
+
+KERNEL(entry_rows, const int* indptr, Index rows, int* out) {
+    FOR_EACH(k) out[k] = row_of(indptr, rows, k);
+}
+
+KERNEL(locate, const int* indptr, const int* indices, const int* rows, const int* columns,
+       int* positions) {
+    FOR_EACH(k) positions[k] = find(indptr, indices, rows[k], columns[k]);
+}
+
+KERNEL(first_asymmetry, const int* indptr, Index rows, const int* indices, const T* values,
+       const Real* roots, double tolerance, int* first) {
+    FOR_EACH(k) {
+        const int row = row_of(indptr, rows, k), column = indices[k];
+        const int mirror = find(indptr, indices, column, row);
+        const double gap = magnitude(mirror < 0 ? values[k] : values[k] - conjugate(values[mirror]));
+        if (gap > tolerance * fmax(magnitude(values[k]), double(roots[row]) * roots[column])) {
+            atomicMin(first, int(k));
+            return;
+        }
+    }
+}
+
+// out[k] is the sum, in order, of values[starts[k]] up to the next start.
+KERNEL(sum_runs, const Index* starts, const T* values, T* out) {
+    FOR_EACH(k) {
+        T sum = values[starts[k]];
+        for (Index at = starts[k] + 1; at < starts[k + 1]; ++at) sum += values[at];
+        out[k] = sum;
+    }
+}

@@ -1,0 +1,23 @@
+// Vector kernels that every method uses.
+
+// sums = (wᴴy, yᴴy)
+KERNEL(dots, const T* w, const T* y, Wide* sums) {
+    Wide mine[2] = {};
+    FOR_EACH(i) {
+        mine[0] += wide_product(w[i], y[i]);
+        mine[1] += abs2(y[i]);
+    }
+    grid_sum(scratch, mine, sums);
+}
+
+// sums₀ = ‖factor · wide‖²
+KERNEL(scaled_square, const Wide* wide, double factor, Wide* sums) {
+    Wide mine[1] = {};
+    FOR_EACH(i) mine[0] += abs2(factor * wide[i]);
+    grid_sum(scratch, mine, sums);
+}
+
+// out = x + factor · d, rounded to the type of d
+KERNEL(accumulate, const Wide* x, double factor, const T* d, Wide* out) {
+    FOR_EACH(i) out[i] = Wide(T(x[i] + factor * Wide(d[i])));
+}

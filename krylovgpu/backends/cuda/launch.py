@@ -1,0 +1,64 @@
+"""Compiling kernel files and launching their kernels."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import cupy
+
+from krylovgpu.backends.cuda import sources
+from krylovgpu.backends.protocol import DType, widened
+
+_SCRATCH_HEADER_BYTES = 16
+
+
+@cache
+def _properties(device: int) -> dict[str, int]:
+    return cupy.cuda.Device(device).attributes
+
+
+@cache
+def _module(family: str, dtype: DType, defines: tuple[tuple[str, object], ...]) -> Any:
+    code = sources.source(family, dtype, **dict(defines))
+    return cupy.RawModule(code=code, options=sources.OPTIONS)
+
+
+@cache
+def _function(module: Any, name: str, device: int) -> tuple[Any, int]:
+    """A kernel, and how many of its blocks the device holds at once."""
+    function = module.get_function(name)
+    per_multiprocessor = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+        function.kernel.ptr, sources.THREADS, 0
+    )
+    return function, per_multiprocessor * _properties(device)["MultiProcessorCount"]
+
+
+class Kernels:
+    """The kernels of one file as attributes, each running over `n` items on the current stream.
+
+    Arguments are CuPy arrays, `None` for a null pointer, and Python integers and floats, which
+    arrive as `Index` and `double`.
+    """
+
+    def __init__(self, family: str, n: int, dtype: DType, sums: int = 2, **defines: object) -> None:
+        self._module = _module(family, dtype, tuple(defines.items()))
+        self._n = n
+        self._device = cupy.cuda.runtime.getDevice()
+        device = _properties(self._device)
+        threads = min(n, device["MultiProcessorCount"] * device["MaxThreadsPerMultiProcessor"])
+        self._blocks = max(1, -(-threads // sources.THREADS))
+        partial_bytes = self._blocks * sums * widened(dtype).itemsize
+        self._scratch = cupy.zeros(_SCRATCH_HEADER_BYTES + partial_bytes, cupy.uint8)
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        function, resident_blocks = _function(self._module, name, self._device)
+        grid, leading = (min(self._blocks, resident_blocks),), (self._n, self._scratch)
+
+        def launch(*arguments: Any) -> None:
+            values = (0 if argument is None else argument for argument in arguments)
+            function(grid, (sources.THREADS,), (*leading, *values))
+
+        setattr(self, name, launch)
+        return launch

@@ -1,0 +1,27 @@
+"""The text that NVRTC compiles. This module needs no GPU and no CuPy."""
+
+import re
+from importlib.resources import files
+
+from krylovgpu.backends.protocol import DType, Outcome
+
+THREADS = 256
+OPTIONS = ("--std=c++17",)
+KERNEL_FILES = files(__package__) / "kernels"
+
+
+def source(family: str, dtype: DType, **defines: object) -> str:
+    """One kernel file for one value type, in a single string, which CuPy's disk cache hashes."""
+    defines = {
+        "REAL": "float" if dtype.char in "fF" else "double",
+        "IS_COMPLEX": int(dtype.kind == "c"),
+        "THREADS": THREADS,
+        **defines,
+    }
+    parts = [f"#define {name} {value}" for name, value in defines.items()]
+    parts.append(f"enum Outcome {{ {', '.join(f'{o.name} = {o.value}' for o in Outcome)} }};")
+    for name in ("common.cuh", f"{family}.cu"):
+        # Without its comments the text is ASCII, which CuPy can write out in any locale.
+        code = re.sub("//.*", "", (KERNEL_FILES / name).read_text("utf-8"))
+        parts += [f'#line 1 "{name}"', code]
+    return "\n".join(parts)

@@ -1,0 +1,204 @@
+"""The contract between the back ends and everything that is written once above them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from traceback import clear_frames
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from krylovgpu.errors import DeviceError
+
+Array: TypeAlias = Any  # NumPy's or CuPy's, whichever the back end uses
+DType: TypeAlias = np.dtype[Any]
+Factorization: TypeAlias = Literal["ilu0", "ic0"]
+
+VALUE_TYPES = tuple(map(np.dtype, ["float32", "float64", "complex64", "complex128"]))
+MAX_ENTRIES = 2**31 - 1  # indices have 32 bits
+
+
+def widened(dtype: DType) -> DType:
+    """The double-precision type in which sums, scalars and true residuals are kept."""
+    return np.promote_types(dtype, np.float64)
+
+
+@dataclass(frozen=True)
+class Csr:
+    """A square matrix with 32-bit, sorted, unique indices, in contiguous arrays of one back end.
+
+    The arrays may be the user's own: never write to them, and copy what outlives the call.
+    """
+
+    indptr: Array
+    indices: Array
+    values: Array
+
+    @property
+    def n(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def nnz(self) -> int:
+        return len(self.indices)
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    def with_values(self, values: Array) -> "Csr":
+        return replace(self, values=values)
+
+    def astype(self, dtype: DType) -> "Csr":
+        return self.with_values(self.values.astype(dtype, copy=False))
+
+    def copy(self) -> "Csr":
+        return Csr(self.indptr.copy(), self.indices.copy(), self.values.copy())
+
+    def row_of(self, position: int) -> int:
+        """The row of one stored entry."""
+        return int((self.indptr <= position).sum()) - 1
+
+
+class Outcome(IntEnum):
+    """The stop rule's verdict after a step. The CUDA sources get these values from here."""
+
+    RUNNING = 0
+    TARGET = 1
+    LIMIT = 2
+    DIVERGED = 3
+    # Faults: a method's kernel reports them, and the step that met one does not count.
+    BREAKDOWN = 4
+    INDEFINITE = 5
+    NON_FINITE = 6
+
+
+class Goal(NamedTuple):
+    """A run ends at a residual norm of `target`, above `ceiling`, or after `limit` steps."""
+
+    target: float
+    ceiling: float
+    limit: int
+
+
+class Loop(Protocol):
+    """Repeats a method's step and applies the stop rule after each."""
+
+    def advance(self, done: int, goal: Goal, single: bool) -> tuple[list[float], Outcome]:
+        """Go on from `done` steps for a fraction of a second at most; if `single`, by one step.
+
+        Returns the residual norm after each new step.
+        """
+
+
+class Operator(Protocol):
+    """The matrix of a system, as solvers see it."""
+
+    capturable: bool  # only launches kernels, so it may be recorded once and replayed
+
+    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+        """``y = A x`` and, given `w`, ``sums = (wᴴy, yᴴy)``.
+
+        The vectors all have the matrix's value type, or all the widened one.
+        """
+
+
+class Matrix(Operator, Protocol):
+    """A stored matrix, in whichever layout multiplies fastest. It owns its arrays."""
+
+    def to_csr(self) -> Csr:
+        """The matrix, perhaps as a view of its storage."""
+
+    def set_values(self, csr: Csr) -> None:
+        """Take new values on the same pattern, in place."""
+
+
+class TriangularSolver(Protocol):
+    """An analysed triangle. It keeps the `Csr` that it was made from, and writes its values."""
+
+    def solve(self, b: Array, x: Array) -> None:
+        """``x = T⁻¹ b``, by launching kernels only."""
+
+    def set_values(self, values: Array) -> None: ...
+
+
+class Factorizer(Protocol):
+    """An analysed pattern with a full diagonal; for IC(0), a lower triangle."""
+
+    def factorize(self, values: Array) -> int | None:
+        """Overwrite `values` with the factors; return the first row whose pivot is unusable."""
+
+
+class Backend(Protocol):
+    """One device. Everything but `name` is used inside `active()`."""
+
+    name: str
+    xp: Any  # the array namespace
+    triangular_methods: tuple[str, ...]
+
+    def active(self) -> AbstractContextManager[None]:
+        """Make this device current, turn its failures into `DeviceError`, and wait for its work."""
+
+    def adopt(self, array: Array, dtype: DType | None = None) -> Array:
+        """Any library's array as a contiguous one here; perhaps the same memory."""
+
+    def to_host(self, array: Array) -> Array: ...
+
+    def assign(self, target: Array, host: Array) -> None:
+        """Copy a NumPy array into `target`, allocating nothing."""
+
+    def to_sparse(self, csr: Csr) -> Any:
+        """A copy as this device's SciPy-like CSR object."""
+
+    def from_triplets(self, n: int, rows: Array, columns: Array, values: Array) -> Csr:
+        """Sort entries with valid indices, and sum duplicates in a repeatable order."""
+
+    def entry_rows(self, indptr: Array, nnz: int) -> Array:
+        """The row of each stored entry."""
+
+    def locate(self, csr: Csr, rows: Array, columns: Array) -> Array:
+        """Where each (row, column) is stored, or −1."""
+
+    def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
+        """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, rootsᵢ · rootsⱼ)``."""
+
+    def count_levels(self, csr: Csr, lower: bool) -> int:
+        """The length of the longest chain of rows of a triangle that depend on one another."""
+
+    def matrix(self, csr: Csr) -> Matrix: ...
+
+    def triangular_solver(self, csr: Csr, lower: bool, unit: bool) -> TriangularSolver:
+        """`csr` holds one triangle alone, with its whole diagonal or, if `unit`, none of it."""
+
+    def factorizer(self, kind: Factorization, csr: Csr) -> Factorizer: ...
+
+    def kernels(self, family: str, n: int, dtype: DType, sums: int = 2) -> Any:
+        """The fused kernels of one file, as attributes, for vectors of `n` rows.
+
+        Twins have the same name and arguments on every back end. Scalars are passed as small
+        arrays of the widened type; `sums` is the most that one kernel adds up. No kernel acts on
+        a sum that it forms itself, so sums can be completed across processes between kernels.
+        """
+
+    def monitor(self) -> Array:
+        """The stop rule's state. Kernels read the number of steps from it and report faults."""
+
+    def loop(
+        self, step: Callable[[], None], monitor: Array, square: Array, capturable: bool
+    ) -> Loop:
+        """`step` leaves the squared residual norm in `square`, and is harmless on zeros."""
+
+
+@contextmanager
+def reporting_exhaustion(device: str) -> Iterator[None]:
+    """Turn running out of memory into a `DeviceError`."""
+    try:
+        yield
+    except MemoryError as error:
+        # The frames of the failed set-up would keep its arrays alive as long as the error.
+        clear_frames(error.__traceback__)
+        raise DeviceError(
+            f"{device} ran out of memory: {str(error).rstrip('.')}. Free some memory, or use "
+            "single precision, a lighter preconditioner, a smaller GMRES restart or another device."
+        ) from None

@@ -1,0 +1,1 @@
+"""The one door: what users pass is checked here and made canonical."""

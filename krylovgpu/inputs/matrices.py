@@ -1,0 +1,163 @@
+"""Stored matrices of any library and format, checked and turned into a `Csr`."""
+
+from typing import Any
+
+import numpy as np
+
+from krylovgpu import backends
+from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr, DType
+from krylovgpu.errors import InputError
+from krylovgpu.inputs.options import natural_type, refuse_complex
+from krylovgpu.inputs.vectors import as_array, first_true
+
+
+def square_size(name: str, shape: tuple[int, ...]) -> int:
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise InputError(f"{name} must be a square matrix, but has shape {tuple(shape)}")
+    if shape[0] >= MAX_ENTRIES:
+        raise InputError(f"{name} has {shape[0]:,} rows; one device takes {MAX_ENTRIES - 1:,}")
+    return int(shape[0])
+
+
+class StoredMatrix:
+    """A user's sparse or dense matrix, after the checks that copy nothing."""
+
+    def __init__(self, name: str, given: Any) -> None:
+        if hasattr(given, "matvec") or callable(given):
+            raise InputError(f"{name} must be a stored matrix here, not an operator or a function")
+        self.name = name
+        self._format = given.format if hasattr(given, "tocsr") else "dense"
+        self._given = as_array(name, given) if self._format == "dense" else given
+        if self._format == "dense" and self._given.ndim == 0:
+            raise InputError(
+                f"{name} must be a sparse matrix, a dense array or a LinearOperator, "
+                f"not {type(given).__name__}"
+            )
+        self.dtype = natural_type(name, self._given.dtype)
+        self.n = square_size(name, self._given.shape)
+        self.home = backends.home_of(self._given)
+        self.entries = self._count_entries()
+        if self.entries > MAX_ENTRIES:
+            raise InputError(
+                f"{name} has {self.entries:,} stored entries; one device takes at most "
+                f"2³¹ − 1 = {MAX_ENTRIES:,}, because indices have 32 bits"
+            )
+
+    def backend(self, device: str) -> Backend:
+        return backends.choose(device, self.home, self.entries)
+
+    def to_csr(self, backend: Backend) -> Csr:
+        """The matrix in its own precision, with valid indices and finite values."""
+        if self._format == "dense":
+            dense = backend.adopt(self._given, self.dtype)
+            rows, columns = dense.nonzero()
+            csr = backend.from_triplets(self.n, rows, columns, dense[rows, columns])
+        elif self._format == "coo":
+            csr = self._from_coordinates(backend, self._given)
+        elif self._format == "bsr":
+            csr = self._from_blocks(backend, self._given)
+        else:
+            compressed = self._given if self._format == "csc" else self._given.tocsr()
+            csr = self._from_compressed(backend, compressed)
+        place = first_true(~backend.xp.isfinite(csr.values))
+        if place is not None:
+            entry = describe_entry(self.name, csr, place)
+            raise InputError(f"{entry} is {csr.values[place]}; it must be finite")
+        return csr
+
+    def on_pattern(self, backend: Backend, pattern: Csr) -> Csr:
+        """These values on the pattern of an earlier matrix, of which they may fill a part."""
+        if self.n != pattern.n:
+            raise InputError(f"{self.name} has {self.n} rows, but the set-up has {pattern.n}")
+        refuse_complex(self.name, self.dtype, pattern.dtype)
+        new, xp = self.to_csr(backend), backend.xp
+        if xp.array_equal(new.indptr, pattern.indptr) and xp.array_equal(
+            new.indices, pattern.indices
+        ):
+            return pattern.with_values(new.values)
+        places = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), new.indices)
+        outside = first_true(places < 0)
+        if outside is not None:
+            raise InputError(
+                f"{describe_entry(self.name, new, outside)} lies outside the pattern that was "
+                "set up. Set up anew, or store a zero there from the start."
+            )
+        values = xp.zeros(pattern.nnz, new.dtype)
+        values[places] = new.values
+        return pattern.with_values(values)
+
+    def _count_entries(self) -> int:
+        if self._format == "dense":
+            return int(np.count_nonzero(self._given))
+        if self._format in ("csr", "csc", "bsr", "coo"):
+            return int(self._given.data.size)  # `nnz` trusts index arrays not yet checked
+        return int(self._given.nnz)
+
+    def _from_coordinates(self, backend: Backend, coo: Any) -> Csr:
+        if not len(coo.row) == len(coo.col) == len(coo.data):
+            raise InputError(f"the row, col and data arrays of {self.name} differ in length")
+        rows = self._indices(backend, coo.row, "row", self.n)
+        columns = self._indices(backend, coo.col, "column", self.n)
+        return backend.from_triplets(self.n, rows, columns, backend.adopt(coo.data, self.dtype))
+
+    def _from_compressed(self, backend: Backend, matrix: Any) -> Csr:
+        by_rows = matrix.format == "csr"
+        indptr, nnz = self._pointers(backend, matrix, self.n)
+        minor = self._indices(backend, matrix.indices[:nnz], "column" if by_rows else "row", self.n)
+        values = backend.adopt(matrix.data[:nnz], self.dtype)
+        if by_rows and _is_sorted_and_unique(backend, indptr, minor):
+            return Csr(indptr, minor, values)
+        major = backend.entry_rows(indptr, nnz)
+        rows, columns = (major, minor) if by_rows else (minor, major)
+        return backend.from_triplets(self.n, rows, columns, values)
+
+    def _from_blocks(self, backend: Backend, bsr: Any) -> Csr:
+        height, width = bsr.blocksize
+        _, blocks = self._pointers(backend, bsr, self.n // height)
+        self._indices(backend, bsr.indices[:blocks], "block column", self.n // width)
+        return self._from_compressed(backend, bsr.tocsr())
+
+    def _pointers(self, backend: Backend, matrix: Any, lines: int) -> tuple[Array, int]:
+        indptr = backend.adopt(matrix.indptr)
+        if indptr.shape != (lines + 1,) or int(indptr[0]) != 0:
+            raise InputError(f"{self.name}.indptr must start at 0 and have {lines + 1} entries")
+        place = first_true(indptr[1:] < indptr[:-1])
+        if place is not None:
+            raise InputError(f"{self.name}.indptr decreases after position {place}")
+        nnz = int(indptr[-1])
+        if nnz > min(len(matrix.indices), len(matrix.data)):
+            raise InputError(f"{self.name}.indptr ends at {nnz}, past its indices or its data")
+        return indptr.astype(np.int32, copy=False), nnz
+
+    def _indices(self, backend: Backend, given: Array, kind: str, size: int) -> Array:
+        indices = backend.adopt(given)
+        if len(indices) and (int(indices.min()) < 0 or int(indices.max()) >= size):
+            place = first_true((indices < 0) | (indices >= size))
+            raise InputError(
+                f"stored entry {place} of {self.name} has the {kind} index {indices[place]}, "
+                f"out of the range 0 to {size - 1}"
+            )
+        return indices.astype(np.int32, copy=False)
+
+
+def _is_sorted_and_unique(backend: Backend, indptr: Array, indices: Array) -> bool:
+    steps_back = backend.xp.zeros(len(indices) + 1, bool)
+    steps_back[1:-1] = indices[1:] <= indices[:-1]
+    steps_back[indptr] = False
+    return not steps_back.any()
+
+
+def describe_entry(name: str, csr: Csr, place: int) -> str:
+    return f"{name}[{csr.row_of(place)}, {int(csr.indices[place])}]"
+
+
+def in_type(backend: Backend, name: str, csr: Csr, dtype: DType) -> Csr:
+    """`csr` in the type to compute in, which may be narrower than its own."""
+    with np.errstate(over="ignore"):
+        converted = csr.astype(dtype)
+    if not np.can_cast(csr.dtype, dtype):
+        place = first_true(~backend.xp.isfinite(converted.values))
+        if place is not None:
+            entry = describe_entry(name, csr, place)
+            raise InputError(f"{entry} is {csr.values[place]}, too large for {dtype}")
+    return converted

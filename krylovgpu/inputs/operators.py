@@ -1,0 +1,75 @@
+"""Users' own operators and preconditioners."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from krylovgpu import backends
+from krylovgpu.backends.protocol import Array, Backend, DType
+from krylovgpu.errors import InputError
+from krylovgpu.inputs.matrices import square_size
+from krylovgpu.inputs.options import natural_type, refuse_complex
+from krylovgpu.inputs.vectors import as_array
+
+
+def is_linear_operator(given: Any) -> bool:
+    return hasattr(given, "matvec") and hasattr(given, "shape")
+
+
+class UserFunction:
+    """A `LinearOperator` or a callable, applied to a back end's vectors."""
+
+    def __init__(self, name: str, given: Any, n: int | None = None) -> None:
+        self.name = name
+        self.home = backends.home_of(given)
+        self.label = getattr(given, "__name__", type(given).__name__.lstrip("_"))
+        self.dtype: DType | None = None
+        self._function: Callable[[Array], Array] = given
+        if is_linear_operator(given):
+            size = square_size(name, given.shape)
+            if n is not None and size != n:
+                raise InputError(f"{name} has {size} rows, but the system has {n}")
+            n, self.label = size, "LinearOperator"
+            if getattr(given, "dtype", None) is not None:
+                self.dtype = natural_type(name, np.dtype(given.dtype))
+            # SciPy's public `matvec` would force a CuPy vector into NumPy.
+            self._function = getattr(given, "_matvec", given.matvec)
+        if n is None:
+            raise InputError(f"{name} is a bare function; wrap it in a LinearOperator with a shape")
+        self.n = n
+
+    def apply(self, backend: Backend, x: Array, y: Array, dtype: DType) -> None:
+        """``y = f(x)``, in `dtype`. The function gets a copy, which it may keep or overwrite."""
+        if dtype.kind == "c" and self.dtype is not None and self.dtype.kind != "c":
+            real, imag = (
+                self._call(backend, part.astype(np.finfo(dtype).dtype)) for part in (x.real, x.imag)
+            )
+            result = real + 1j * imag
+        else:
+            result = self._call(backend, x.astype(dtype))
+        refuse_complex(f"what {self.name} returned", result.dtype, dtype)
+        with np.errstate(over="ignore"):  # the stop rule reports what is not finite
+            y[...] = result
+
+    def _call(self, backend: Backend, x: Array) -> Array:
+        result = as_array(f"what {self.name} returned", self._function(x))
+        if result.shape not in [(self.n,), (self.n, 1), (1, self.n)]:
+            raise InputError(f"{self.name} returned the shape {result.shape}, not ({self.n},)")
+        return backend.adopt(result, natural_type(self.name, result.dtype)).reshape(self.n)
+
+
+class MatrixFree:
+    """A `UserFunction` as the `Operator` of a system."""
+
+    capturable = False
+
+    def __init__(self, backend: Backend, function: UserFunction, dtype: DType) -> None:
+        self.function = function
+        self._backend, self._dtype = backend, dtype
+        self._vectors = backend.kernels("vectors", function.n, dtype)
+
+    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+        self.function.apply(self._backend, x, y, self._dtype)
+        if w is not None:
+            self._vectors.dots(w, y, sums)

@@ -1,0 +1,69 @@
+"""What methods require of a matrix: a diagonal, and symmetry."""
+
+import numpy as np
+
+from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.errors import InputError, PivotKind, ZeroPivotError
+from krylovgpu.inputs.matrices import describe_entry
+from krylovgpu.inputs.vectors import first_true
+
+_CAUSES = {
+    "structural": "no diagonal entry is stored in row {row}",
+    "numerical": "the pivot in row {row} is zero, or too small to divide by",
+    "negative": "the pivot in row {row} is negative",
+}
+
+
+def zero_pivot(user: str, row: int, kind: PivotKind, remedy: str) -> ZeroPivotError:
+    cause = _CAUSES[kind].format(row=row)
+    return ZeroPivotError(f"{user}: {cause} (rows count from 0). {remedy}", row, kind)
+
+
+def diagonal_places(backend: Backend, csr: Csr) -> Array:
+    """Where each row's diagonal entry is stored, or −1."""
+    rows = backend.xp.arange(csr.n, dtype=np.int32)
+    return backend.locate(csr, rows, rows)
+
+
+def require_diagonal(backend: Backend, csr: Csr, user: str, remedy: str) -> Array:
+    """Where each row's diagonal entry is stored; none may be missing."""
+    places = diagonal_places(backend, csr)
+    row = first_true(places < 0)
+    if row is not None:
+        raise zero_pivot(user, row, "structural", remedy)
+    return places
+
+
+def invert_pivots(backend: Backend, pivots: Array, user: str, remedy: str) -> Array:
+    with np.errstate(all="ignore"):
+        inverses = 1 / pivots
+    row = first_true(~backend.xp.isfinite(inverses))
+    if row is not None:
+        raise zero_pivot(user, row, "numerical", remedy)
+    return inverses
+
+
+def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> None:
+    """Refuse asymmetry beyond rounding, judged against the entry and its two diagonal entries."""
+    if csr.nnz == 0:
+        return
+    xp, places = backend.xp, diagonal_places(backend, csr)
+    roots = xp.sqrt(xp.abs(csr.values[places])) * (places >= 0)
+    place = backend.first_asymmetry(csr, roots, float(np.finfo(csr.dtype).eps) ** (2 / 3))
+    if place is None:
+        return
+    rows, held = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0
+    above, below = (bool((held & side).any()) for side in (csr.indices > rows, csr.indices < rows))
+    needs = f"{user} needs a Hermitian (if real, symmetric) matrix"
+    if above != below:
+        raise InputError(
+            f"{needs}, but {name} holds only its {'upper' if above else 'lower'} triangle. Store "
+            f"both triangles, as in {name} + {name}.conj().T - diags({name}.diagonal())."
+        )
+    row, column = rows[place : place + 1], csr.indices[place : place + 1]
+    mirror = int(backend.locate(csr, column, row)[0])
+    raise InputError(
+        f"{needs}, but {describe_entry(name, csr, place)} is {csr.values[place]} and "
+        f"{name}[{column[0]}, {row[0]}] is {csr.values[mirror] if mirror >= 0 else 0}. Use GMRES "
+        "or BiCGStab with ILU0, or pass check=False if the difference is only noise."
+    )

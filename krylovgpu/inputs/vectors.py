@@ -1,0 +1,76 @@
+"""Right-hand sides and starting guesses, and the way back for solutions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from krylovgpu import backends
+from krylovgpu.backends.protocol import Array, Backend, DType
+from krylovgpu.errors import InputError
+from krylovgpu.inputs.options import natural_type
+
+
+def as_array(name: str, given: Any) -> Array:
+    """A NumPy or CuPy array, wherever `given` is."""
+    if hasattr(given, "toarray"):
+        return given.toarray()
+    if backends.home_of(given) != "cpu":
+        return given
+    if np.ma.is_masked(given):
+        raise InputError(f"{name} has masked entries; fill them first")
+    try:
+        return np.asarray(given)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from error
+
+
+def first_true(mask: Array) -> int | None:
+    return int(mask.argmax()) if mask.size and mask.any() else None
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """One vector or the columns of a block, as the user gave them."""
+
+    name: str
+    array: Array
+    dtype: DType
+
+    @classmethod
+    def checked(cls, name: str, given: Any, n: int) -> "Vectors":
+        # The shape comes first: a large sparse matrix passed by mistake must not be made dense.
+        if hasattr(given, "toarray") and given.shape == (n, n) and n > 1:
+            raise InputError(f"{name} is a sparse matrix of the size of A; pass a dense array")
+        array = as_array(name, given)
+        dtype = natural_type(name, array.dtype)
+        if array.ndim not in (1, 2) or array.shape[0] != n or array.shape[1:] == (0,):
+            raise InputError(
+                f"{name} has shape {array.shape}, but the matrix has {n} rows: "
+                f"it must be ({n},) or ({n}, k)"
+            )
+        return cls(name, array, dtype)
+
+    @property
+    def count(self) -> int:
+        return self.array.shape[1] if self.array.ndim == 2 else 1
+
+    def columns(self, backend: Backend, dtype: DType) -> Array:
+        """Each column as a contiguous row on `backend`, perhaps in the user's own memory."""
+        return backend.adopt(self.array.T, dtype).reshape(self.count, len(self.array))
+
+    def finite_columns(self, backend: Backend, dtype: DType) -> Array:
+        columns = self.columns(backend, dtype)
+        place = first_true(~backend.xp.isfinite(columns))
+        if place is not None:
+            column, row = divmod(place, len(self.array))
+            index = (row, column)[: self.array.ndim]
+            raise InputError(f"{self.name}{list(index)} is {self.array[index]}; it must be finite")
+        return columns
+
+    def like(self, backend: Backend, columns: Array) -> Array:
+        """Rows on `backend` as an array of the user's library and shape."""
+        return self.deliver(backend, columns).T.reshape(self.array.shape)
+
+    def deliver(self, backend: Backend, array: Array) -> Array:
+        return backends.deliver(backend, array, backends.home_of(self.array))

@@ -1,0 +1,122 @@
+"""The two public forms of a preconditioner: its options, and the operator built from them."""
+
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from krylovgpu.backends.protocol import Array, Backend, Csr, DType, widened
+from krylovgpu.inputs import options
+from krylovgpu.inputs.matrices import StoredMatrix, in_type
+from krylovgpu.inputs.properties import require_hermitian
+from krylovgpu.inputs.vectors import Vectors
+from krylovgpu.preconditioners.inverse import Inverse
+
+
+class Preconditioner(ABC):
+    """Immutable options. Pass them to a solver, or `build` an operator from them."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _needs_hermitian: ClassVar[bool] = False
+
+    def build(self, A: Any, device: str = "auto", *, check: bool = True) -> "BuiltPreconditioner":
+        """Set up for the stored matrix `A`. ``check=False`` skips the test for symmetry."""
+        return BuiltPreconditioner(self, A, device, check)
+
+    @abstractmethod
+    def _set_up(self, backend: Backend, csr: Csr) -> Inverse: ...
+
+    def __repr__(self) -> str:
+        settings = ((field, getattr(self, field.name)) for field in fields(self))
+        changed = (f"{field.name}={value!r}" for field, value in settings if value != field.default)
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+class BuiltPreconditioner:
+    """An approximate inverse of one matrix: ``M @ r``.
+
+    It serves as `preconditioner=` in krylovgpu and as `M=` in SciPy's and CuPy's solvers.
+
+    Attributes
+    ----------
+    shape, dtype, device
+    notes : tuple of str
+        Each remedy that was applied for the user.
+    """
+
+    def __init__(self, settings: Preconditioner, A: Any, device: str, check: bool) -> None:
+        given = StoredMatrix("A", A)
+        self._backend = backend = given.backend(device)
+        self._home = given.home
+        self._name = type(settings).__name__
+        self._checks_symmetry = options.flag("check", check) and settings._needs_hermitian
+        self._lock = threading.RLock()  # held by whoever is using the inverse's buffers
+        self.device, self.shape, self.dtype = backend.name, (given.n, given.n), given.dtype
+        with backend.active():
+            csr = given.to_csr(backend)
+            self._check_symmetry(csr)
+            self._inverse = settings._set_up(backend, csr)
+            self._pattern = csr.with_values(csr.values[:0]).copy()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._inverse.notes
+
+    def matvec(self, r: Any) -> Array:
+        """Apply to a vector or an ``(n, k)`` block; the answer has the library and shape of `r`."""
+        given, backend = Vectors.checked("r", r, self.shape[0]), self._backend
+        dtype = np.promote_types(self.dtype, given.dtype)
+        with self._lock, backend.active():
+            inverse, columns = self._borrow(dtype), given.columns(backend, dtype)
+            results = backend.xp.empty_like(columns)
+            for column, result in zip(columns, results, strict=True):
+                inverse.apply(column, result)
+            return given.like(backend, results)
+
+    __matmul__ = matmat = matvec
+
+    def update(self, A: Any) -> None:
+        """Take new values on the same pattern, or a part of it. On an error, nothing changes."""
+        given, backend = StoredMatrix("A", A), self._backend
+        with self._lock, backend.active():
+            csr = given.on_pattern(backend, self._pattern)
+            self._check_symmetry(csr)
+            self._inverse.stage(in_type(backend, "A", csr, self.dtype))()
+
+    def _check_symmetry(self, csr: Csr) -> None:
+        if self._checks_symmetry:
+            require_hermitian(self._backend, "A", csr, self._name)
+
+    def _borrow(self, dtype: DType) -> Inverse:
+        """This preconditioner for vectors of `dtype`. It follows `update` here, and no other."""
+        options.refuse_complex("the preconditioner", self.dtype, dtype)
+        return _Borrowed(self._backend, self._inverse, self.shape[0], self.dtype, dtype)
+
+    def __repr__(self) -> str:
+        return f"<{self._inverse.label} of {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
+
+
+class _Borrowed(Inverse):
+    def __init__(self, backend: Backend, inner: Inverse, n: int, own: DType, dtype: DType) -> None:
+        self._inner, self._xp = inner, backend.xp
+        self.label, self.capturable = inner.label, inner.capturable
+        self._in_parts = widened(own) != widened(dtype)
+        self._buffers = None if own == dtype else backend.xp.zeros((2, n), own)
+        if own == dtype:
+            self.pointwise, self.diagonal = inner.pointwise, inner.diagonal
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._inner.notes
+
+    def apply(self, r: Array, z: Array) -> None:
+        if self._buffers is None:
+            self._inner.apply(r, z)
+            return
+        given, result = self._buffers
+        for source, target in [(r.real, z.real), (r.imag, z.imag)] if self._in_parts else [(r, z)]:
+            self._xp.copyto(given, source)
+            self._inner.apply(given, result)
+            self._xp.copyto(target, result)

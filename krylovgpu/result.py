@@ -1,0 +1,108 @@
+"""What a solve returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krylovgpu.plotting import plot_convergence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Status(StrEnum):
+    """How a solve ended. Each member equals its name in lower case."""
+
+    CONVERGED = "converged"
+    MAX_ITERATIONS = "max_iterations"
+    STAGNATED = "stagnated"
+    DIVERGED = "diverged"
+    BREAKDOWN = "breakdown"
+    INDEFINITE = "indefinite"
+    INCONSISTENT = "inconsistent"
+    NON_FINITE = "non_finite"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """The solution of one system, and how it was reached.
+
+    Attributes
+    ----------
+    x : array
+        In the array library and the shape of `b`.
+    status : Status
+    iterations : int
+        Inner steps; one BiCGStab step holds two products.
+    residual : float
+        ``‖b − A x‖₂ / ‖b‖₂``, recomputed from `x`; 0 for ``b = 0``.
+    history : ndarray
+        The relative, unpreconditioned residual before the first step and after each one.
+    setup_seconds, solve_seconds : float
+    device : str
+        ``"cpu"`` or ``"cuda:N"``.
+    method : str
+    notes : tuple of str
+        Each choice or remedy that was made for the user.
+    """
+
+    x: Any
+    status: Status
+    iterations: int
+    residual: float
+    history: NDArray[np.float64]
+    setup_seconds: float
+    solve_seconds: float
+    device: str
+    method: str
+    notes: tuple[str, ...] = ()
+    _columns: tuple["Result", ...] = field(default=())
+
+    @property
+    def converged(self) -> bool:
+        """Whether the true residual meets the tolerance, in every column."""
+        return self.status is Status.CONVERGED
+
+    @property
+    def columns(self) -> tuple["Result", ...]:
+        """One result per right-hand side."""
+        return self._columns or (self,)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the residual history, and return the Matplotlib axes."""
+        return plot_convergence([self], ax=ax)
+
+    def __repr__(self) -> str:
+        steps = f"{self.iterations} iteration{'' if self.iterations == 1 else 's'}"
+        lines = [
+            f"{self.method} on {self.device}: {self.status} after {steps}",
+            f"  residual {self.residual:.2e}, set-up {_duration(self.setup_seconds)}, "
+            f"solve {_duration(self.solve_seconds)}",
+        ]
+        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+
+
+def join_columns(columns: Sequence[Result], x: Any, solve_seconds: float) -> Result:
+    """The result for a block `x`: the first failure, and the largest figures of its columns."""
+    iterations = max(column.iterations for column in columns)
+    histories = [np.pad(c.history, (0, iterations - c.iterations), "edge") for c in columns]
+    return replace(
+        columns[0],
+        x=x,
+        status=next((c.status for c in columns if not c.converged), Status.CONVERGED),
+        iterations=iterations,
+        residual=max(column.residual for column in columns),
+        history=np.max(histories, axis=0),
+        solve_seconds=solve_seconds,
+        notes=tuple(dict.fromkeys(note for column in columns for note in column.notes)),
+        _columns=tuple(replace(column, x=x[:, k]) for k, column in enumerate(columns)),
+    )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"

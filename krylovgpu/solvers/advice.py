@@ -1,0 +1,44 @@
+"""What to tell the user when a solve fails."""
+
+from krylovgpu.result import Result, Status
+
+_ADVICE = {
+    Status.MAX_ITERATIONS: (
+        "The step limit was reached. Raise maxiter, go on from x0=result.x, or use a stronger "
+        "preconditioner."
+    ),
+    Status.STAGNATED: (
+        "The true residual has stopped falling, and {residual:.1e} is the accuracy that was "
+        "reachable. Loosen rtol, or use double precision, a stronger preconditioner or, for GMRES, "
+        "a larger restart. A singular system may have no solution."
+    ),
+    Status.DIVERGED: (
+        "The residual grew until no digit of x was left. The system may be singular; if not, use "
+        "GMRES or a stronger preconditioner."
+    ),
+    Status.BREAKDOWN: (
+        "The method met a zero denominator, and starting afresh did not help. The matrix or the "
+        "preconditioner may be singular; if not, try another solver or preconditioner."
+    ),
+    Status.INDEFINITE: (
+        "The matrix or the preconditioner is indefinite or singular, and CG needs both to be "
+        "definite. Use a method for indefinite systems, such as MINRES or GMRES."
+    ),
+    Status.NON_FINITE: (
+        "NaN or infinity arose. Check what your operator and preconditioner return, scale the "
+        "system, or use double precision."
+    ),
+}
+
+
+def explain_failure(result: Result) -> str | None:
+    """The text of the `ConvergenceWarning`, or `None` where there is nothing to warn of."""
+    for index, column in enumerate(result.columns):
+        if column.status in _ADVICE:
+            which = f" for column {index}" if len(result.columns) > 1 else ""
+            return (
+                f"{column.method} did not converge{which}: {column.status} after "
+                f"{column.iterations} steps, at a relative residual of {column.residual:.2e}. "
+                + _ADVICE[column.status].format(residual=column.residual)
+            )
+    return None

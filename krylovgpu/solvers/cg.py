@@ -1,0 +1,67 @@
+"""Conjugate gradients.
+
+M. R. Hestenes and E. Stiefel, "Methods of conjugate gradients for solving linear systems",
+J. Res. Nat. Bur. Standards 49 (1952).
+"""
+
+from krylovgpu.backends.protocol import Array
+from krylovgpu.solvers.base import Solver
+from krylovgpu.solvers.iteration import Iteration, Workspace
+
+
+class _Iteration(Iteration):
+    def __init__(self, space: Workspace) -> None:
+        self.space = space
+        self.kernels, self.vectors = space.kernels("cg"), space.kernels("vectors")
+        self.d, self.r, self.p, self.q = (space.vector() for _ in range(4))
+        self.z = self.r if space.M.pointwise else self.q  # z is spent before q is formed
+        self.rho = space.scalars(2)  # rᴴz and rᴴr
+        self.pq = space.scalars(2)
+        self.previous = space.scalars(2)  # ρ and α of the step before
+        self.square = self.rho[1:]
+
+    def start(self, norm: float) -> None:
+        for array in (self.d, self.p, self.previous):
+            array.fill(0)
+        if self.space.M.pointwise:  # from here on, `update_residual` forms ρ in passing
+            self.space.M.apply(self.r, self.q)
+            self.vectors.dots(self.q, self.r, self.rho)
+
+    def step(self) -> None:
+        A, M, monitor = self.space.A, self.space.M, self.space.monitor
+        d, r, z, p, q = self.d, self.r, self.z, self.p, self.q
+        if not M.pointwise:
+            # z = M r;  ρ = rᴴz
+            M.apply(r, z)
+            self.vectors.dots(z, r, self.rho)
+        # d += α p, a step late, while p is being read anyway;  β = ρ / ρ₋₁;  p = z + β p
+        self.kernels.update_direction(d, p, z, M.diagonal, self.rho, self.previous)
+        # q = A p
+        A.multiply(p, q, p, self.pq)
+        # α = ρ / pᴴq;  r −= α q.  If ρ or pᴴq vanishes or changes sign, A or M is indefinite.
+        self.kernels.update_residual(monitor, r, q, M.diagonal, self.pq, self.rho, self.previous)
+
+    def correction(self, steps: int) -> Array:
+        # d + α p
+        self.kernels.settle(self.d, self.p, self.previous, self.q)
+        return self.q
+
+
+class CG(Solver):
+    """Conjugate gradients, for a Hermitian definite matrix and preconditioner.
+
+    See `Solver` for the arguments.
+
+    Examples
+    --------
+    >>> import numpy as np, krylovgpu as kg
+    >>> A = kg.gallery.poisson((30, 30))
+    >>> solver = kg.CG(A, preconditioner=kg.IC0(), rtol=1e-8)
+    >>> solver.solve(np.ones(900)).converged
+    True
+    """
+
+    _needs_hermitian = True
+
+    def _iteration(self, space: Workspace) -> Iteration:
+        return _Iteration(space)

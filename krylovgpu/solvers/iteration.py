@@ -1,0 +1,51 @@
+"""What a Krylov method provides: its vectors, its start and its step."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from krylovgpu.backends.protocol import Array, Backend, DType, Operator, widened
+from krylovgpu.preconditioners.inverse import Inverse
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a method works with. Its vectors and scalars live on the back end's device."""
+
+    backend: Backend
+    n: int
+    dtype: DType
+    A: Operator
+    M: Inverse
+    monitor: Array
+
+    def vector(self) -> Array:
+        return self.backend.xp.zeros(self.n, self.dtype)
+
+    def scalars(self, *shape: int) -> Array:
+        return self.backend.xp.zeros(shape, widened(self.dtype))
+
+    def kernels(self, family: str, sums: int = 2) -> Any:
+        return self.backend.kernels(family, self.n, self.dtype, sums)
+
+
+class Iteration(ABC):
+    """Solves ``A d = r`` from ``d = 0``, for an `r` whose norm is near 1.
+
+    A step touches the same buffers every time and reads nothing back, so a GPU can record it once.
+    """
+
+    r: Array  # filled in before `start`
+    square: Array  # after a step, the squared norm of the residual
+    most_steps: int | None = None  # from one start
+
+    @abstractmethod
+    def start(self, norm: float) -> None:
+        """Begin anew; `norm` is that of `r`."""
+
+    @abstractmethod
+    def step(self) -> None: ...
+
+    @abstractmethod
+    def correction(self, steps: int) -> Array:
+        """`d` after that many steps, valid until the next one. The iteration can go on."""

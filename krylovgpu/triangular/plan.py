@@ -1,0 +1,117 @@
+"""Triangular systems, analysed once and solved many times."""
+
+import threading
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from krylovgpu.backends.protocol import Array, Csr
+from krylovgpu.inputs import options
+from krylovgpu.inputs.matrices import StoredMatrix, in_type
+from krylovgpu.inputs.properties import invert_pivots, require_diagonal
+from krylovgpu.inputs.vectors import Vectors
+from krylovgpu.triangular.triangle import Triangle
+
+_REMEDY = "The triangle is singular; if its diagonal stands for ones, pass unit_diagonal=True."
+
+
+class TriangularPlan:
+    """Solves ``op(T) y = b`` for a sparse triangle `T`, which is analysed here, once.
+
+    Parameters
+    ----------
+    T : sparse matrix or dense array
+        Only the triangle named by `lower` is used.
+    lower : bool
+        Describes `T` as given, before any transposition.
+    unit_diagonal : bool
+        Take the diagonal as ones, whatever is stored there.
+    transpose : {"N", "T", "C"}
+        Solve with `T`, its transpose or its conjugate transpose.
+    method : {"auto", "cusparse", "native"}
+        cuSPARSE's SpSV serves GPUs, and our own kernels the CPU.
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+
+    Raises
+    ------
+    ZeroPivotError
+        If a diagonal entry is missing or zero.
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> plan = kg.TriangularPlan([[2, 0], [1, 4]])
+    >>> plan.solve([2, 9])
+    array([1., 2.])
+    >>> plan.levels
+    2
+    """
+
+    def __init__(
+        self,
+        T: Any,
+        lower: bool = True,
+        unit_diagonal: bool = False,
+        transpose: str = "N",
+        method: str = "auto",
+        device: str = "auto",
+    ) -> None:
+        lower, unit = options.flag("lower", lower), options.flag("unit_diagonal", unit_diagonal)
+        options.choice("transpose", transpose, ["N", "T", "C"])
+        given = StoredMatrix("T", T)
+        self._backend = backend = given.backend(device)
+        options.choice(f"method on {backend.name}", method, ["auto", *backend.triangular_methods])
+        self.device, self.shape, self.dtype = backend.name, (given.n, given.n), given.dtype
+        self._lock = threading.Lock()
+        with backend.active():
+            csr = given.to_csr(backend).copy()
+            self._triangle = Triangle.of(backend, csr, lower, unit)
+            if transpose != "N":
+                self._triangle = self._triangle.transposed(backend, transpose == "C")
+            self._check_diagonal(csr)
+            self._csr = csr
+            self._solvers = {csr.dtype: self._triangle.solver(backend, csr.values)}
+
+    @cached_property
+    def levels(self) -> int:
+        """The number of dependency levels: the rows of one level can be solved together."""
+        with self._backend.active():
+            return self._backend.count_levels(self._triangle.sources, self._triangle.lower)
+
+    def solve(self, b: Any) -> Array:
+        """Solve for a vector or an ``(n, k)`` block; the answer has the library and shape of `b`.
+
+        A wider or complex `b` causes one more analysis, in its type, which is kept.
+        """
+        given, backend = Vectors.checked("b", b, self.shape[0]), self._backend
+        dtype = np.promote_types(self.dtype, given.dtype)
+        with self._lock, backend.active():
+            columns = given.finite_columns(backend, dtype)
+            if dtype not in self._solvers:
+                self._solvers[dtype] = self._triangle.solver(
+                    backend, self._csr.astype(dtype).values
+                )
+            solutions = backend.xp.empty_like(columns)
+            for column, solution in zip(columns, solutions, strict=True):
+                self._solvers[dtype].solve(column, solution)
+            return given.like(backend, solutions)
+
+    def update(self, T: Any) -> None:
+        """Take new values on the same pattern, or a part of it, with no new analysis."""
+        given, backend = StoredMatrix("T", T), self._backend
+        with self._lock, backend.active():
+            csr = in_type(backend, "T", given.on_pattern(backend, self._csr), self.dtype)
+            self._check_diagonal(csr)
+            values = self._triangle.cut(csr.values).values
+            for solver in self._solvers.values():
+                solver.set_values(values)
+            self._csr.values[:] = csr.values
+
+    def _check_diagonal(self, csr: Csr) -> None:
+        if not self._triangle.unit:
+            places = require_diagonal(self._backend, csr, "TriangularPlan", _REMEDY)
+            invert_pivots(self._backend, csr.values[places], "TriangularPlan", _REMEDY)
+
+    def __repr__(self) -> str:
+        return f"<TriangularPlan of {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
