@@ -19,10 +19,8 @@ def home_of(operand: Any) -> str:
     """The device that holds an array, a sparse matrix or an operator."""
     if not any(kind.__module__.startswith("cupy") for kind in type(operand).__mro__):
         return "cpu"
-    for holder in (operand, getattr(operand, "data", operand)):
-        if hasattr(holder, "device"):
-            return f"cuda:{holder.device.id}"
-    return "cuda"
+    # The `data` of an array or a sparse matrix knows its GPU; an operator uses the current one.
+    return f"cuda:{operand.data.device.id}" if hasattr(operand, "get") else "cuda"
 
 
 def choose(device: str, home: str, entries: int) -> Backend:

@@ -6,8 +6,6 @@ from typing import Any
 
 import cupy
 import numpy as np
-from cupy.cuda.driver import CUDADriverError
-from cupy.cuda.runtime import CUDARuntimeError
 
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import SpSV
@@ -49,7 +47,7 @@ class CudaBackend:
                     finally:
                         # The next call may come on another stream or thread.
                         cupy.cuda.get_current_stream().synchronize()
-            except (CUDARuntimeError, CUDADriverError) as error:
+            except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
                 raise DeviceError(f"{self.name} failed: {error}") from error
 
     def adopt(self, array: Array, dtype: DType | None = None) -> Array:

@@ -3,7 +3,7 @@
 import ctypes
 
 from krylovgpu.backends.cuda.cusparse import library
-from krylovgpu.backends.cuda.cusparse.library import Owned, call
+from krylovgpu.backends.cuda.cusparse.library import Handle, Owned
 from krylovgpu.backends.protocol import Array, Csr, Factorization
 
 _USE_LEVELS = 1
@@ -14,9 +14,10 @@ class CusparseFactorizer:
         self._routine = f"csr{kind}2"
         self._typed = library.TYPE_LETTERS[csr.dtype.char] + self._routine
         self._indptr, self._indices = csr.indptr, csr.indices
-        self._descriptor = Owned("CreateMatDescr", "DestroyMatDescr")
+        self._handle = handle = Handle()
+        self._descriptor = Owned(handle, "CreateMatDescr", "DestroyMatDescr")
         info = f"{self._routine.capitalize()}Info"
-        self._info = Owned(f"Create{info}", f"Destroy{info}")
+        self._info = Owned(handle, f"Create{info}", f"Destroy{info}")
         if csr.n == 0:
             return
         size = ctypes.c_int()
@@ -29,18 +30,11 @@ class CusparseFactorizer:
             return None
         self._call("", values, _USE_LEVELS, self._buffer)
         row = ctypes.c_int()
-        with library.handle() as handle:
-            status = call(
-                f"X{self._routine}_zeroPivot",
-                handle,
-                self._info,
-                ctypes.byref(row),
-                allow=library.ZERO_PIVOT,
-            )
+        query = f"X{self._routine}_zeroPivot"
+        status = self._handle.call(query, self._info, ctypes.byref(row), allow=library.ZERO_PIVOT)
         return row.value if status == library.ZERO_PIVOT else None
 
     def _call(self, phase: str, values: Array, *last: object) -> None:
         sizes = (len(self._indptr) - 1, len(self._indices))
         matrix = (self._descriptor, values, self._indptr, self._indices)
-        with library.handle() as handle:
-            call(self._typed + phase, handle, *sizes, *matrix, self._info, *last)
+        self._handle.call(self._typed + phase, *sizes, *matrix, self._info, *last)

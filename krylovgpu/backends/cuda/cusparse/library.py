@@ -7,8 +7,6 @@ graph is being recorded.
 import ctypes
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -55,33 +53,46 @@ def call(name: str, *arguments: Any, allow: int = SUCCESS) -> int:
     return status
 
 
+_idle_handles: defaultdict[int, list[ctypes.c_void_p]] = defaultdict(list)
+
+
+class Handle:
+    """A handle of the current device, for one plan or factorisation alone.
+
+    An info object frees its memory through the handle that analysed it, on whatever stream that is
+    bound to at the time. So handles are not shared, outlive what they made, and rest on the default
+    stream between calls. They are slow to create, so a used one waits for the next owner.
+    """
+
+    def __init__(self) -> None:
+        idle = _idle_handles[cupy.cuda.runtime.getDevice()]
+        try:
+            self._pointer = idle.pop()
+        except IndexError:
+            self._pointer = ctypes.c_void_p()
+            call("Create", ctypes.byref(self._pointer))
+        weakref.finalize(self, idle.append, self._pointer).atexit = False
+
+    def call(self, name: str, *arguments: Any, allow: int = SUCCESS) -> int:
+        """Call a routine that takes a handle first, on the current stream."""
+        call("SetStream", self._pointer, ctypes.c_void_p(cupy.cuda.get_current_stream().ptr))
+        try:
+            return call(name, self._pointer, *arguments, allow=allow)
+        finally:
+            call("SetStream", self._pointer, None)
+
+
 class Owned:
     """A descriptor or an info object, destroyed with this Python object. Pass it to `call`."""
 
-    def __init__(self, create: str, destroy: str, *arguments: Any) -> None:
+    def __init__(self, handle: Handle, create: str, destroy: str, *arguments: Any) -> None:
         self._as_parameter_ = ctypes.c_void_p()
         call(create, ctypes.byref(self._as_parameter_), *arguments)
-        weakref.finalize(self, call, destroy, self._as_parameter_).atexit = False
+        weakref.finalize(self, _destroy, destroy, self._as_parameter_, handle).atexit = False
 
 
-# Handles are lent for one call and kept for the life of the process: no two threads ever share
-# one, and a recorded graph cannot outlive the handle that it was recorded with.
-_idle_handles: defaultdict[int, list[Owned]] = defaultdict(list)
-
-
-@contextmanager
-def handle() -> Iterator[Owned]:
-    """A handle of the current device, bound to the current stream."""
-    idle = _idle_handles[cupy.cuda.runtime.getDevice()]
-    try:
-        borrowed = idle.pop()
-    except IndexError:
-        borrowed = Owned("Create", "Destroy")
-    try:
-        call("SetStream", borrowed, ctypes.c_void_p(cupy.cuda.get_current_stream().ptr))
-        yield borrowed
-    finally:
-        idle.append(borrowed)
+def _destroy(routine: str, pointer: ctypes.c_void_p, kept_until_now: Handle) -> None:
+    call(routine, pointer)
 
 
 def new_buffer(size: int) -> Any:

@@ -1,0 +1,58 @@
+"""Run krylovgpu beside its peers, check every residual, save JSON and print the tables."""
+
+import argparse
+import datetime
+import json
+import platform
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from benchmarks import limits, speed, startup, systems, tables, timing
+from krylovgpu import backends
+
+SUITES = {"cuda": ["jacobi", "factors", "limits", "startup"], "cpu": ["jacobi", "startup"]}
+
+
+def describe_machine(device: str) -> dict[str, Any]:
+    packages = ["krylovgpu", "numpy", "scipy", "numba"] + (["cupy"] if device == "cuda" else [])
+    machine: dict[str, Any] = {
+        "date": datetime.date.today().isoformat(),
+        **{k: v for k, v in backends.describe_devices().items() if k.startswith(("cpu", device))},
+        "python": platform.python_version(),
+        **{name: import_module(name).__version__ for name in packages},
+    }
+    if device == "cuda":
+        machine["copy_bytes_per_second"] = round(timing.copy_bandwidth())
+    return machine
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--device", choices=list(SUITES), help="by default a GPU, if one is usable")
+    parser.add_argument("--suites", nargs="+", choices=SUITES["cuda"], help="by default all")
+    parser.add_argument("--output", type=Path, default=Path("benchmark-results.json"))
+    arguments = parser.parse_args()
+    device = arguments.device or ("cuda" if "cuda:0" in backends.describe_devices() else "cpu")
+    suites = arguments.suites or SUITES[device]
+    if not set(suites) <= set(SUITES[device]):
+        parser.error(f"the suites for {device} are {', '.join(SUITES[device])}")
+
+    names = [case[0] for suite in suites for case in speed.CASES.get((suite, device), [])]
+    matrices = systems.build(names + (limits.SYSTEMS if "limits" in suites else []))
+    report: dict[str, Any] = {"machine": describe_machine(device), "suites": {}}
+    others = {"limits": limits.measure(matrices), "startup": startup.measure(device)}
+    for suite in suites:
+        for row in others.get(suite) or speed.measure(suite, device, matrices):
+            print(suite, row.get("system", ""), row.get("method", ""), file=sys.stderr)
+            report["suites"].setdefault(suite, []).append(row)
+            arguments.output.write_text(json.dumps(report, indent=1), "utf-8")
+    print(tables.render(report))
+    rows = [row for suite in report["suites"].values() for row in suite]
+    if wrong := [row for row in rows if not row["residual"] <= systems.RTOL]:
+        sys.exit(f"krylovgpu missed the tolerance in: {wrong}")
+
+
+if __name__ == "__main__":
+    main()

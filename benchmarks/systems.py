@@ -1,0 +1,58 @@
+"""The benchmark's systems."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from krylovgpu import gallery
+
+RTOL = 1e-8
+
+BUILDERS: dict[str, Callable[[], Any]] = {
+    "d7-32": partial(gallery.diffusion, (32,) * 3),
+    "d7-64": partial(gallery.diffusion, (64,) * 3),
+    "d7-100": partial(gallery.diffusion, (100,) * 3),
+    "d7-160": partial(gallery.diffusion, (160,) * 3),
+    "d5-1000": partial(gallery.diffusion, (1000,) * 2),
+    "d27-100": partial(gallery.diffusion, (100,) * 3, full=True),
+    "cloud-1M": partial(gallery.cloud, 1_000_000),
+    "convection-32": partial(gallery.convection, 32),
+    "convection-128": partial(gallery.convection, 128),
+}
+
+
+def build(names: Iterable[str]) -> dict[str, Any]:
+    names = list(dict.fromkeys(names))
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(names, pool.map(lambda name: BUILDERS[name](), names), strict=True))
+
+
+def right_hand_side(n: int) -> Any:
+    return np.random.default_rng(1).standard_normal(n)
+
+
+def with_long_rows(A: Any, count: int) -> Any:
+    """`A` plus the Laplacian of weak links from `count` unknowns to all the others."""
+    n = A.shape[0]
+    hubs = np.repeat(np.linspace(0, n - 1, count).astype(int), n)
+    links = sp.coo_array((np.full(len(hubs), 1 / n), (hubs, np.tile(np.arange(n), count))), (n, n))
+    links = links.tocsr() + links.T
+    return sp.csr_array(A + sp.diags_array(links.sum(axis=1)) - links)
+
+
+def to_device(device: str, operand: Any) -> Any:
+    if device == "cpu":
+        return operand
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    return csr_matrix(sp.csr_matrix(operand)) if sp.issparse(operand) else cupy.asarray(operand)
+
+
+def true_residual(A: Any, x: Any, b: Any) -> float:
+    """By SciPy's or CuPy's own product, never by krylovgpu's."""
+    return float(np.linalg.norm(b - A @ x) / np.linalg.norm(b))

@@ -1,0 +1,75 @@
+"""Saved results as the Markdown tables of `docs/performance.md`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.systems import RTOL
+
+Row = dict[str, Any]
+
+
+def render(report: dict[str, Any]) -> str:
+    bandwidth = report["machine"].get("copy_bytes_per_second")
+    layouts: dict[str, Callable[[Row], dict[str, str]]] = {
+        "jacobi": lambda row: _speed(row) | (_traffic(row, bandwidth) if bandwidth else {}),
+        "factors": _speed,
+        "limits": _limits,
+        "startup": _startup,
+    }
+    parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
+    for suite, rows in report["suites"].items():
+        parts += [f"### {suite}", _table([layouts[suite](row) for row in rows])]
+    return "\n\n".join(parts)
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.1f}"
+
+
+def _timing(row: Row, prefix: str = "") -> str:
+    setup, solve = (_milliseconds(row[f"{prefix}{part}_seconds"]) for part in ("setup", "solve"))
+    residual = row[f"{prefix}residual"]
+    missed = "" if residual <= RTOL else f", residual only {residual:.1e}"
+    return f"{setup} + {solve} ({row[f'{prefix}iterations']}){missed}"
+
+
+def _speed(row: Row) -> dict[str, str]:
+    return {
+        "System": row["system"],
+        "Method": f"`{row['method']}`",
+        "krylovgpu": _timing(row),
+        row["peer"]: _timing(row, "peer_"),
+        "Solve speed-up": f"{row['peer_solve_seconds'] / row['solve_seconds']:.2f}×",
+    }
+
+
+def _traffic(row: Row, bandwidth: float) -> dict[str, str]:
+    moved = (12 * row["entries"] + 96 * row["rows"]) * row["iterations"]
+    share = f"{moved / row['solve_seconds'] / bandwidth:.0%}"
+    return {"Of copy bandwidth": share if row["method"].startswith("CG") else ""}
+
+
+def _limits(row: Row) -> dict[str, str]:
+    delay = row["interrupt_seconds"]
+    return {
+        "System": row["system"],
+        "Entries": f"{row['entries']:,}",
+        "CSR, MB": f"{row['csr_bytes'] / 1e6:,.0f}",
+        "Solver holds, MB": f"{row['held_bytes'] / 1e6:,.0f}",
+        "Of CSR + 8 vectors": f"{row['held_bytes'] / (row['csr_bytes'] + 64 * row['rows']):.2f}",
+        "Solve, ms": f"{_milliseconds(row['solve_seconds'])} ({row['iterations']})",
+        "Ctrl-C, ms": "" if delay is None else _milliseconds(delay),
+    }
+
+
+def _startup(row: Row) -> dict[str, str]:
+    return {
+        "Method": f"`{row['method']}`",
+        "First process ever, s": f"{row['first_seconds']:.1f}",
+        "Later processes, s": f"{row['later_seconds']:.2f}",
+    }

@@ -1,0 +1,42 @@
+"""Warm, synchronised wall-clock times."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+_MOST_REPEATS = 9
+_FEWEST_REPEATS = 3
+_SECONDS_ENOUGH = 1.5
+
+
+def synchronize(device: str) -> None:
+    if device != "cpu":
+        import cupy
+
+        cupy.cuda.Device().synchronize()
+
+
+def median_seconds(device: str, work: Callable[[], Any]) -> tuple[float, Any]:
+    """The median time of `work`, which the caller has run before, and its last answer."""
+    times: list[float] = []
+    while len(times) < _FEWEST_REPEATS or (
+        len(times) < _MOST_REPEATS and sum(times) < _SECONDS_ENOUGH
+    ):
+        answer = None  # so that two answers are never held at once
+        synchronize(device)
+        began = time.perf_counter()
+        answer = work()
+        synchronize(device)
+        times.append(time.perf_counter() - began)
+    return statistics.median(times), answer
+
+
+def copy_bandwidth() -> float:
+    """Bytes read plus bytes written per second, by a copy of 4 GiB on the GPU."""
+    import cupy
+
+    source = cupy.arange(2**29, dtype=float)
+    target = source.copy()
+    seconds, _ = median_seconds("cuda", lambda: [cupy.copyto(target, source) for _ in range(10)])
+    return 10 * 2 * source.nbytes / seconds
