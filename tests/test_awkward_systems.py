@@ -119,11 +119,13 @@ def test_gmres_stagnates_soon_on_a_cyclic_shift(device):
 
 @pytest.mark.parametrize("name", [None, kg.Jacobi()])
 def test_inconsistent_system_fails_no_worse_than_it_began(method, name, dtype, device):
-    A, b = neumann(10).astype(dtype), np.eye(10, dtype=dtype)[0]
-    with pytest.warns(kg.ConvergenceWarning):
-        result = method(A, preconditioner=name, device=device).solve(b)
-    assert not result.converged
-    assert residual(A, result.x, b) <= 1
+    b = np.eye(10, dtype=dtype)[0]
+    for scale in (1, 1.1, 1.7):  # rounding decides how each method fails
+        A = (scale * neumann(10)).astype(dtype)
+        with pytest.warns(kg.ConvergenceWarning):
+            result = method(A, preconditioner=name, device=device).solve(b)
+        assert not result.converged
+        assert residual(A, result.x, b) <= 1
 
 
 def test_consistent_singular_system_is_solved(method, device):

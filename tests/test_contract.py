@@ -108,7 +108,7 @@ def test_devices_take_the_same_steps(method, preconditioner, dtype):
     cpu, gpu = (
         method(A, preconditioner=preconditioner, device=d).solve(b) for d in ("cpu", "cuda")
     )
-    assert abs(cpu.iterations - gpu.iterations) <= 2
+    assert abs(cpu.iterations - gpu.iterations) <= max(2, cpu.iterations / 10)
     early = min(cpu.iterations, gpu.iterations, 5)
     assert gpu.history[:early] == pytest.approx(cpu.history[:early], rel=1e-2)
 

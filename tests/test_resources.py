@@ -110,8 +110,7 @@ def test_memory_comes_back_after_running_out_midway(megabytes):
     with cupy.cuda.using_allocator(pool.malloc):
         with pytest.raises(kg.DeviceError, match="out of memory") as caught:
             kg.GMRES(A, preconditioner=kg.ILU0(), device="cuda")
-        del caught
-        assert pool.used_bytes() == 0
+        assert pool.used_bytes() == 0, f"{caught.value!r} keeps arrays alive"
         pool.set_limit(size=0)
         assert kg.GMRES(A, preconditioner=kg.ILU0(), device="cuda").solve(B).converged
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from traceback import clear_frames
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -197,7 +196,9 @@ def reporting_exhaustion(device: str) -> Iterator[None]:
         yield
     except MemoryError as error:
         # The frames of the failed set-up would keep its arrays alive as long as the error.
-        clear_frames(error.__traceback__)
+        link = error.__traceback__
+        while link is not None:
+            link.tb_next, link = None, link.tb_next
         raise DeviceError(
             f"{device} ran out of memory: {str(error).rstrip('.')}. Free some memory, or use "
             "single precision, a lighter preconditioner, a smaller GMRES restart or another device."

@@ -77,14 +77,12 @@ class Solver(ABC):
         self._limits = Limits(maxiter=max(1000, 10 * given.n)).overridden(rtol, atol, maxiter)
         self._preconditioner = interpret(preconditioner, given.n, self.dtype)
         self._check = options.flag("check", check)
-        self._backend = backend = _choose_backend(device, given, self._preconditioner)
-        self.device = backend.name
+        self._backend = _choose_backend(device, given, self._preconditioner)
+        self.device = self._backend.name
         self._lock, self._busy = threading.RLock(), False
         self._setups: dict[DType, Setup] = {}
         with self._exclusive():
-            source = given.to_csr(backend) if isinstance(given, StoredMatrix) else given
-            self._check_symmetry(source)
-            setup = self._add_setup(source, self.dtype)
+            setup = self._first_setup(given)
         setup.seconds = time.perf_counter() - began
 
     def solve(
@@ -190,6 +188,11 @@ class Solver(ABC):
         if self._check and user and isinstance(source, Csr):
             require_hermitian(self._backend, "A", source, user)
 
+    def _first_setup(self, given: StoredMatrix | UserFunction) -> Setup:
+        source = given.to_csr(self._backend) if isinstance(given, StoredMatrix) else given
+        self._check_symmetry(source)
+        return self._add_setup(source, self.dtype)
+
     def _add_setup(self, source: Csr | UserFunction, dtype: DType) -> Setup:
         setup = Setup(self._backend, source, dtype, self._preconditioner, self._iteration)
         self._setups[dtype] = setup
@@ -273,6 +276,6 @@ def _choose_backend(
             )
         return backend
     # Size alone never moves a user's function to a GPU, where it may not work.
-    movable = isinstance(system, StoredMatrix) and preconditioner.home is None
+    entries = system.entries if isinstance(system, StoredMatrix) and not preconditioner.home else 0
     home = system.home if system.home != "cpu" else preconditioner.home or "cpu"
-    return backends.choose(device, home, system.entries if movable else 0)  # type: ignore[union-attr]
+    return backends.choose(device, home, entries)

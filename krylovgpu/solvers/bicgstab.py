@@ -10,11 +10,11 @@ from krylovgpu.backends.protocol import Array
 from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.iteration import Iteration, Workspace
 
-# A product with r̂ is noise once the cosine of its angle is this small, and a restart does better.
-_BREAKDOWN_COSINE = float(np.finfo(np.float64).eps)
-
 
 class _Iteration(Iteration):
+    # The residual swings widely, so being high at a breakdown says little.
+    most_fruitless_breakdowns = 30
+
     def __init__(self, space: Workspace) -> None:
         self.space = space
         self.kernels, self.vectors = space.kernels("bicgstab"), space.kernels("vectors")
@@ -26,6 +26,8 @@ class _Iteration(Iteration):
         self.st = space.scalars(2)  # sᴴt and tᴴt
         self.previous = space.scalars(3)  # ρ, α and ω of the step before
         self.square = self.rho[1:]
+        # A product with r̂ is noise once its cosine is at rounding level; a restart does better.
+        self.tiny = float(np.finfo(space.dtype).eps) / 2
 
     def start(self, norm: float) -> None:
         for array in (self.d, self.p, self.v, self.previous):
@@ -48,7 +50,7 @@ class _Iteration(Iteration):
         A.multiply(ms, t, r, self.st)
         # ω = tᴴs / tᴴt;  d += α M p + ω M s;  r = s − ω t;  ρ = r̂ᴴr.
         # A vanishing ρ, r̂ᴴv or ω is a breakdown, and leaves d as it was.
-        scalars = (self.rho, self.shadow_v, self.st, self.previous, _BREAKDOWN_COSINE)
+        scalars = (self.rho, self.shadow_v, self.st, self.previous, self.tiny)
         kernels.finish_step(self.space.monitor, self.d, r, mp, ms, t, self.shadow, *scalars)
 
     def correction(self, steps: int) -> Array:

@@ -22,10 +22,10 @@ _FATAL = {
     Outcome.INDEFINITE: Status.INDEFINITE,
     Outcome.NON_FINITE: Status.NON_FINITE,
 }
-# A run is fruitless unless it cuts the best residual by this factor; three in a row end the solve.
+# A run is fruitless unless it cuts the best residual by this factor.
 _GAIN_AFTER_MISSED_TARGET = 0.9
 _GAIN_OTHERWISE = 1 - 1e-5
-_MOST_FRUITLESS_RUNS = 3
+_MOST_FRUITLESS_RUNS = 3  # in a row
 
 
 class Refinement:
@@ -66,7 +66,8 @@ class Refinement:
     def _iterate(self, x: Array, norm: float) -> tuple[Status, Array, float]:
         setup = self._setup
         best, best_norm, trial = x, norm, setup.backend.xp.empty_like(x)
-        outcome, fruitless, missed_target = Outcome.RUNNING, 0, False
+        first_norm, outcome, missed_target = norm, Outcome.RUNNING, False
+        fruitless: list[Outcome] = []
         while True:
             if not math.isfinite(norm):
                 return Status.NON_FINITE, best, best_norm
@@ -77,10 +78,14 @@ class Refinement:
             if outcome in _FATAL:
                 return _FATAL[outcome], best, best_norm
             if len(self.history) > self._maxiter:
+                if Outcome.BREAKDOWN in fruitless and norm > first_norm:  # it never recovered
+                    return Status.BREAKDOWN, best, best_norm
                 return Status.MAX_ITERATIONS, x, norm
-            if fruitless >= _MOST_FRUITLESS_RUNS:
-                broken = outcome is Outcome.BREAKDOWN
-                return Status.BREAKDOWN if broken else Status.STAGNATED, best, best_norm
+            breakdowns = fruitless.count(Outcome.BREAKDOWN)
+            if len(fruitless) - breakdowns >= _MOST_FRUITLESS_RUNS:
+                return Status.STAGNATED, best, best_norm
+            if breakdowns >= setup.iteration.most_fruitless_breakdowns:
+                return Status.BREAKDOWN, best, best_norm
 
             self._recoveries += outcome is Outcome.BREAKDOWN
             missed_target |= outcome is Outcome.TARGET
@@ -88,13 +93,12 @@ class Refinement:
             target = max(0.7 * self._tolerance, norm / 100) if missed_target else self._tolerance
             outcome, steps = self._run(x, norm, target, trial)
             if steps == 0:  # the same start would fail in the same way
-                fruitless = _MOST_FRUITLESS_RUNS
-                continue
+                return _FATAL.get(outcome, Status.BREAKDOWN), best, best_norm
             x, norm = trial, setup.true_residual(self._b, trial)
             if math.isfinite(norm):
                 self.history[-1] = norm / self._b_norm
             gain = _GAIN_AFTER_MISSED_TARGET if outcome is Outcome.TARGET else _GAIN_OTHERWISE
-            fruitless = 0 if norm < gain * best_norm else fruitless + 1
+            fruitless = [] if norm < gain * best_norm else [*fruitless, outcome]
             if norm < best_norm:
                 best, best_norm, trial = trial, norm, best
 
