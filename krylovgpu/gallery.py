@@ -12,13 +12,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, csr_array, diags_array, eye_array
+from scipy.sparse import bsr_array, coo_array, csr_array, diags_array, eye_array
 
 from krylovgpu.errors import InputError
 
-__all__ = ["cloud", "convection", "diffusion", "helmholtz", "poisson"]
+__all__ = ["cloud", "convection", "diffusion", "elasticity", "helmholtz", "poisson"]
 
 _LARGEST_INDEX = 2**31 - 1
+
+# The points of an axis that have a neighbour at each offset.
+_CAN_MOVE = {-1: slice(1, None), 0: slice(None), 1: slice(None, -1)}
+
+# Six times the integral over [0, 1] of the product of two linear shape functions, by whether the
+# first and the second are differentiated. Sums of whole numbers are exact, so symmetry is too.
+_LINE_INTEGRALS = {
+    (False, False): ((2, 1), (1, 2)),
+    (False, True): ((-3, 3), (-3, 3)),
+    (True, False): ((-3, -3), (3, 3)),
+    (True, True): ((6, -6), (-6, 6)),
+}
 
 
 def poisson(shape: int | Sequence[int]) -> csr_array:
@@ -115,9 +127,8 @@ def diffusion(shape: int | Sequence[int], full: bool = False, seed: int = 0) -> 
         if step > (0,) * dimensions and (full or step.count(0) == dimensions - 1)
     ]
     points = np.arange(n, dtype=np.int32).reshape(grid)
-    can_move = {-1: slice(1, None), 0: slice(None), 1: slice(None, -1)}
-    tails = np.concatenate([points[tuple(can_move[s] for s in step)].ravel() for step in steps])
-    heads = np.concatenate([points[tuple(can_move[-s] for s in step)].ravel() for step in steps])
+    tails = np.concatenate([points[tuple(_CAN_MOVE[s] for s in step)].ravel() for step in steps])
+    heads = np.concatenate([points[tuple(_CAN_MOVE[-s] for s in step)].ravel() for step in steps])
     inner_links = np.bincount(tails, minlength=n) + np.bincount(heads, minlength=n)
     return _canonical(_random_laplacian(tails, heads, 2 * len(steps) - inner_links, random))
 
@@ -195,6 +206,75 @@ def convection(m: int, peclet: float = 1.0, seed: int = 0) -> csr_array:
     return _canonical(diffusion(grid, seed=seed) + peclet * flow)
 
 
+def elasticity(shape: Sequence[int], poisson_ratio: float = 0.3) -> csr_array:
+    """Build linear elasticity on a block of trilinear unit-cube elements, clamped on one face.
+
+    Young's modulus is 1. The clamped face lies before the first layer of nodes along axis 0, and
+    its nodes are eliminated; the other five faces are free.
+
+    Parameters
+    ----------
+    shape : sequence of three int
+        The number of free nodes along each axis: at least (1, 2, 2), which is one element.
+    poisson_ratio : float
+        Above -1 and below 0.5. The nearer to 0.5, the harder the system.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Symmetric positive definite. Unknown ``3 * node + axis`` is the node's displacement along
+        that axis. Each pair of nodes that share an element has a full 3×3 block, zeros included.
+
+    Examples
+    --------
+    >>> A = elasticity((4, 3, 3))
+    >>> A.shape, A.nnz
+    ((108, 108), 4410)
+    """
+    grid = _grid(shape, full=True, block_size=3)
+    if len(grid) != 3 or min(grid[1:]) < 2:
+        raise InputError(f"shape must be three sizes of at least (1, 2, 2), not {shape!r}")
+    if not isinstance(poisson_ratio, Real) or not -1 < float(poisson_ratio) < 0.5:
+        raise InputError(f"poisson_ratio must be above -1 and below 0.5, not {poisson_ratio!r}")
+    ratio = float(poisson_ratio)
+    lame, shear = ratio / ((1 + ratio) * (1 - 2 * ratio)), 1 / (2 * (1 + ratio))
+
+    nodes = np.arange(math.prod(grid), dtype=np.int32).reshape(grid)
+    within_reach = (3 - (line == 0) - (line == line[-1]) for line in map(np.arange, grid))
+    indptr = np.append(0, np.einsum("x,y,z->xyz", *within_reach).cumsum()).astype(np.int32)
+    columns, blocks = np.empty(indptr[-1], np.int32), np.empty((indptr[-1], 3, 3))
+    next_slot = indptr[:-1].copy()
+    # Steps in lexicographic order fill each row from left to right.
+    for step in itertools.product((-1, 0, 1), repeat=3):
+        rows = nodes[tuple(_CAN_MOVE[s] for s in step)].ravel()
+        slots = next_slot[rows]
+        next_slot[rows] += 1
+        columns[slots] = nodes[tuple(_CAN_MOVE[-s] for s in step)].ravel()
+        products = _gradient_products(grid, step)
+        shearing = products.swapaxes(0, 1) + np.eye(3)[..., None] * products.trace()
+        blocks[slots] = (lame * products + shear * shearing).transpose(2, 0, 1) / 6**3
+    return _canonical(bsr_array((blocks, columns, indptr), shape=(3 * nodes.size,) * 2))
+
+
+def _gradient_products(grid: tuple[int, ...], step: tuple[int, ...]) -> NDArray[np.float64]:
+    """Give 6³ ∫ ∂ᵢu ∂ⱼv at [i, j, pair], for the shape functions of nodes `step` apart."""
+    products = []
+    for i, j in np.ndindex(3, 3):
+        # On a grid the integral is a product of one integral along each axis.
+        factors = []
+        for axis, (size, offset) in enumerate(zip(grid, step, strict=True)):
+            (first, ahead), (behind, last) = _LINE_INTEGRALS[axis == i, axis == j]
+            line = np.full(size - abs(offset), (behind, first + last, ahead)[offset + 1], float)
+            if offset == 0:
+                # No element lies beyond a free face.
+                line[-1] -= first
+                if axis > 0:
+                    line[0] -= last
+            factors.append(line)
+        products.append(np.einsum("x,y,z->xyz", *factors).ravel())
+    return np.reshape(products, (3, 3, products[0].size))
+
+
 def _stencil(
     grid: tuple[int, ...], centre: float, behind: Sequence[float], ahead: Sequence[float]
 ) -> csr_array:
@@ -230,16 +310,17 @@ def _canonical(matrix: Any) -> csr_array:
     return csr_array((matrix.data, indices, indptr), shape=matrix.shape)
 
 
-def _grid(shape: Any, full: bool = False) -> tuple[int, ...]:
+def _grid(shape: Any, full: bool = False, block_size: int = 1) -> tuple[int, ...]:
     sizes = shape if np.iterable(shape) else [shape]
     grid = tuple(_integer("each size in shape", size, least=1) for size in sizes)
     if not grid:
         raise InputError("shape must have at least one axis")
     n = math.prod(grid)
     if full:
-        _check_entries(math.prod(3 * size - 2 for size in grid))
+        blocks = math.prod(3 * size - 2 for size in grid)
     else:
-        _check_entries(n + sum(2 * (n - n // size) for size in grid))
+        blocks = n + sum(2 * (n - n // size) for size in grid)
+    _check_entries(blocks * block_size**2)
     return grid
 
 

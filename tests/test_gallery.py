@@ -10,6 +10,7 @@ from krylovgpu import InputError, gallery
 
 SHAPES = [(1,), (5,), (3, 4), (1, 3), (4, 1, 2), (2, 3, 2, 2)]
 SMALL = {"cloud": 50, "convection": 3, "diffusion": (3, 4), "helmholtz": 4, "poisson": (3, 4)}
+SMALL["elasticity"] = (2, 3, 2)
 
 
 @pytest.mark.parametrize("name", gallery.__all__)
@@ -21,7 +22,7 @@ def test_results_are_canonical_and_leave_global_random_state_alone(name):
     assert A.dtype == (np.complex128 if name == "helmholtz" else np.float64)
     assert A.indices.dtype == A.indptr.dtype == np.int32
     assert sp.csr_array((A.data, A.indices, A.indptr)).has_canonical_format
-    assert A.data.all()
+    assert A.data.all() or name == "elasticity"
 
 
 def along_axis(line, axis, shape):
@@ -71,6 +72,65 @@ def test_convection_adds_upwind_differences():
     np.testing.assert_allclose(difference.toarray(), 3 * flow, atol=1e-14)
 
 
+def assemble_by_elements(shape, ratio):
+    """The stiffness, by Gauss quadrature in Voigt notation, and which unknowns share an element."""
+    compliance = np.diag([1 + ratio] * 3 + [2 + 2 * ratio] * 3)
+    compliance[:3, :3] -= ratio
+    corners = np.array(list(np.ndindex(2, 2, 2)))
+    element = np.zeros((24, 24))
+    for point in 0.5 + (corners - 0.5) / np.sqrt(3):
+        hats = np.where(corners, point, 1 - point)
+        gradients = (2 * corners - 1) * hats.prod(axis=1, keepdims=True) / hats
+        strain = np.zeros((6, 24))
+        for row, (i, j) in enumerate([(0, 0), (1, 1), (2, 2), (1, 2), (0, 2), (0, 1)]):
+            strain[row, i::3], strain[row, j::3] = gradients[:, j], gradients[:, i]
+        element += strain.T @ np.linalg.solve(compliance, strain) / 8
+    nx, ny, nz = shape
+    unknowns = np.arange((nx + 1) * ny * nz * 3).reshape(nx + 1, ny, nz, 3)
+    stiffness, shared = np.zeros((2, unknowns.size, unknowns.size))
+    for x, y, z in np.ndindex(nx, ny - 1, nz - 1):
+        own = unknowns[x : x + 2, y : y + 2, z : z + 2].ravel()
+        stiffness[np.ix_(own, own)] += element
+        shared[np.ix_(own, own)] = 1
+    free = slice(unknowns[0].size, None)
+    return stiffness[free, free], shared[free, free]
+
+
+@pytest.mark.parametrize("ratio", [-0.5, 0.0, 0.3, 0.499])
+@pytest.mark.parametrize("shape", [(1, 2, 2), (2, 3, 2), (3, 4, 5)])
+def test_elasticity_matches_assembly_by_elements(shape, ratio):
+    A = gallery.elasticity(shape, ratio)
+    stiffness, shared = assemble_by_elements(shape, ratio)
+    dense, pattern = A.toarray(), sp.csr_array(shared)
+    np.testing.assert_allclose(dense, stiffness, rtol=1e-11, atol=1e-12)
+    np.testing.assert_array_equal(A.indptr, pattern.indptr)
+    np.testing.assert_array_equal(A.indices, pattern.indices)
+    np.testing.assert_array_equal(dense, dense.T)
+    assert np.linalg.eigvalsh(dense)[0] > 1e-3
+
+
+def elastic_forces(gradient, translation=0.0, shape=(4, 5, 6)):
+    """The force on each node under an affine displacement."""
+    positions = np.array(list(np.ndindex(shape)), dtype=float)
+    positions[:, 0] += 1
+    displacements = positions @ gradient.T + translation
+    return (gallery.elasticity(shape) @ displacements.ravel()).reshape(*shape, 3)
+
+
+@pytest.mark.parametrize("motion", np.eye(6))
+def test_only_the_clamp_resists_a_rigid_motion(motion):
+    forces = elastic_forces(np.cross(np.eye(3), motion[:3]), motion[3:])
+    np.testing.assert_allclose(forces[1:], 0, atol=1e-13)
+    assert abs(forces[0]).max() > 0.1
+
+
+def test_a_uniform_strain_loads_only_the_surface_as_hookes_law_says():
+    stress = np.array([[1.0, 0.2, -0.4], [0.2, -2.0, 0.7], [-0.4, 0.7, 3.0]])
+    forces = elastic_forces(1.3 * stress - 0.3 * stress.trace() * np.eye(3))
+    np.testing.assert_allclose(forces[1:-1, 1:-1, 1:-1], 0, atol=1e-13)
+    np.testing.assert_allclose([forces[-1, 2, 2], forces[2, -1, 2], forces[2, 2, -1]], stress)
+
+
 def test_the_benchmark_problems_bit_for_bit(test_data):
     reference = runpy.run_path(str(test_data / "benchmark_problems.py"))
     cases = {
@@ -99,6 +159,12 @@ def test_the_benchmark_problems_bit_for_bit(test_data):
         ("convection", ((3, 3),), "m must"),
         ("convection", (3, np.nan), "peclet"),
         ("convection", (3, -1), "peclet"),
+        *(
+            ("elasticity", (shape,), "shape")
+            for shape in [4, (4, 4), (2, 2, 2, 2), (0, 2, 2), (3, 1, 3), (3, 3, 1), (2, 2.5, 2)]
+        ),
+        *(("elasticity", ((2, 2, 2), r), "poisson_ratio") for r in [-1, 0.5, np.nan, 0.3j, "0.3"]),
+        ("elasticity", ((210, 210, 210),), "limit"),
         ("helmholtz", (3, 0), "points_per_wavelength"),
         ("helmholtz", (3, 10, 1j), "damping"),
     ],
