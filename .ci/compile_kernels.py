@@ -12,7 +12,14 @@ from krylovgpu.backends.protocol import VALUE_TYPES, DType
 # The oldest GPUs that CUDA 13 supports, and the H100.
 ARCHITECTURES = ["sm_75", "sm_90"]
 # A file is built with every combination of the switches that it mentions.
-SWITCHES = {"VECTOR": ["T", "Wide"], "OFFSET": ["short", "int"], "HAS_WHILE_NODES": [0, 1]}
+SWITCHES = {
+    "VECTOR": ["T", "Wide"],
+    "OFFSET": ["short", "int"],
+    "HAS_WHILE_NODES": [0, 1],
+    "BLOCK": [1, 3],
+    "STRIPS_AT_ONCE": [4],
+    "WEIGHT_REAL": ["float", "REAL"],
+}
 
 Build = tuple[str, DType, dict[str, object], str]
 

@@ -9,10 +9,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from benchmarks import limits, speed, startup, systems, tables, timing
+from benchmarks import limits, plans, speed, startup, systems, tables, timing
 from krylovgpu import backends
 
-SUITES = {"cuda": ["jacobi", "factors", "limits", "startup"], "cpu": ["jacobi", "startup"]}
+SUITES = {
+    "cuda": ["jacobi", "factors", "plans", "limits", "startup"],
+    "cpu": ["jacobi", "factors", "startup"],
+}
 
 
 def describe_machine(device: str) -> dict[str, Any]:
@@ -33,18 +36,29 @@ def main() -> None:
     parser.add_argument("--device", choices=list(SUITES), help="by default a GPU, if one is usable")
     parser.add_argument("--suites", nargs="+", choices=SUITES["cuda"], help="by default all")
     parser.add_argument("--output", type=Path, default=Path("benchmark-results.json"))
+    parser.add_argument(
+        "--petsc", type=Path, help="an environment with petsc4py, the CPU's peer for IC(0)"
+    )
     arguments = parser.parse_args()
     device = arguments.device or ("cuda" if "cuda:0" in backends.describe_devices() else "cpu")
     suites = arguments.suites or SUITES[device]
     if not set(suites) <= set(SUITES[device]):
         parser.error(f"the suites for {device} are {', '.join(SUITES[device])}")
+    if device == "cpu" and "factors" in suites and arguments.petsc is None:
+        print("Without --petsc, the factors suite has no peer and is left out.", file=sys.stderr)
+        suites = [suite for suite in suites if suite != "factors"]
 
     names = [case[0] for suite in suites for case in speed.CASES.get((suite, device), [])]
-    matrices = systems.build(names + (limits.SYSTEMS if "limits" in suites else []))
+    names += limits.SYSTEMS * ("limits" in suites) + systems.DEFINITE * ("plans" in suites)
+    matrices = systems.build(names)
     report: dict[str, Any] = {"machine": describe_machine(device), "suites": {}}
-    others = {"limits": limits.measure(matrices), "startup": startup.measure(device)}
+    others = {
+        "plans": plans.measure(matrices),
+        "limits": limits.measure(matrices),
+        "startup": startup.measure(device),
+    }
     for suite in suites:
-        for row in others.get(suite) or speed.measure(suite, device, matrices):
+        for row in others.get(suite) or speed.measure(suite, device, matrices, arguments.petsc):
             print(suite, row.get("system", ""), row.get("method", ""), file=sys.stderr)
             report["suites"].setdefault(suite, []).append(row)
             arguments.output.write_text(json.dumps(report, indent=1), "utf-8")

@@ -1,69 +1,69 @@
-"""The same methods as a careful user of CuPy or SciPy would write them."""
+"""The same methods as a careful user of CuPy, SciPy or PETSc would run them."""
 
 import itertools
+import json
+import os
+import subprocess
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from benchmarks.systems import RTOL
-from krylovgpu import backends
-from krylovgpu.backends.protocol import Csr
-from krylovgpu.triangular.triangle import Triangle
+import numpy as np
+
+from benchmarks import systems
+from benchmarks.timing import median_seconds
 
 RESTART = 30
 
 
-class Peer:
-    """CuPy's solver on a GPU and SciPy's on the CPU, with its preconditioner set up."""
-
-    def __init__(self, device: str, A: Any, solver: str, preconditioner: str) -> None:
-        self.name = "SciPy" if device == "cpu" else "CuPy"
-        library = import_module(f"{'scipy' if device == 'cpu' else 'cupyx.scipy'}.sparse.linalg")
-        apply = _jacobi(A) if preconditioner == "jacobi" else _stock_recipe(A, preconditioner)
-        self._A, self._solve = A, getattr(library, solver)
-        self._options = {"M": library.LinearOperator(A.shape, apply, dtype=A.dtype), "rtol": RTOL}
-        self._counting: dict[str, Any] = {}
-        self._steps_per_call = 1
-        if solver == "gmres":
-            self._options["restart"] = RESTART
-            self._counting["callback_type"] = "pr_norm"
-            self._steps_per_call = 1 if device == "cpu" else RESTART  # CuPy reports at restarts
-
-    def solve(self, b: Any) -> Any:
-        return self._solve(self._A, b, **self._options)[0]
-
-    def count_iterations(self, b: Any) -> int:
-        calls = itertools.count()
-        self._solve(self._A, b, callback=lambda _: next(calls), **self._options, **self._counting)
-        return next(calls) * self._steps_per_call
-
-
-def _jacobi(A: Any) -> Callable[[Any], Any]:
-    inverse = 1 / A.diagonal()
-    return lambda r: inverse * r
+def library_peer(device: str, matrix: Any, solver: str, preconditioner: str) -> dict[str, Any]:
+    """CuPy's solver on a GPU and SciPy's on the CPU."""
+    library = import_module(f"{'scipy' if device == 'cpu' else 'cupyx.scipy'}.sparse.linalg")
+    A, b = systems.resident(device, matrix)
+    set_up = _recipe(device, matrix, A, preconditioner)
+    set_up()
+    setup_seconds, apply = median_seconds(device, set_up)
+    M = library.LinearOperator(A.shape, apply, dtype=A.dtype)
+    solve = partial(getattr(library, solver), A, b, M=M, rtol=systems.RTOL)
+    counting, calls, steps_per_call = {}, itertools.count(), 1
+    if solver == "gmres":
+        solve, counting = partial(solve, restart=RESTART), {"callback_type": "pr_norm"}
+        steps_per_call = 1 if device == "cpu" else RESTART  # CuPy reports at restarts
+    solve(callback=lambda _: next(calls), **counting)
+    solve_seconds, (x, _) = median_seconds(device, solve)
+    return {
+        "name": "SciPy" if device == "cpu" else "CuPy" if preconditioner == "jacobi" else "Stock",
+        "setup_seconds": setup_seconds,
+        "solve_seconds": solve_seconds,
+        "iterations": next(calls) * steps_per_call,
+        "residual": systems.true_residual(A, x, b),
+    }
 
 
-def _stock_recipe(A: Any, kind: str) -> Callable[[Any], Any]:
-    """`csric02` or `csrilu02` in natural order and SpSV analysed once, with no checks.
+def _recipe(device: str, matrix: Any, A: Any, preconditioner: str) -> Callable[[], Any]:
+    if preconditioner == "jacobi":
+        return lambda: (1 / A.diagonal()).__mul__
+    from benchmarks import stock
 
-    CuPy does not bind SpSV, so the calls go through krylovgpu's thin cuSPARSE layer.
-    """
-    from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
-    from krylovgpu.backends.cuda.cusparse.triangular import SpSV
+    if preconditioner != "block_ilu0":
+        return partial(stock.scalar_recipe, A, preconditioner)
+    bsr = matrix.tobsr((3, 3))
+    bsr.sort_indices()
+    arrays = (systems.to_device(device, array) for array in (bsr.indptr, bsr.indices, bsr.data))
+    return partial(stock.block_recipe, *arrays)
 
-    backend, csr = backends.get("cuda"), Csr(A.indptr, A.indices, A.data.copy())
-    if kind == "ic0":
-        csr = Triangle.of(backend, csr, lower=True).cut(csr.values)
-    CusparseFactorizer(kind, csr).factorize(csr.values)
-    lower = Triangle.of(backend, csr, lower=True, unit=kind == "ilu0")
-    upper = lower.transposed(backend, True) if kind == "ic0" else Triangle.of(backend, csr, False)
-    forward, backward = (SpSV(t.cut(csr.values), t.lower, t.unit) for t in (lower, upper))
-    between = backend.xp.empty(csr.n)
 
-    def apply(r: Any) -> Any:
-        z = backend.xp.empty_like(between)
-        forward.solve(backend.xp.ascontiguousarray(r), between)
-        backward.solve(between, z)
-        return z
-
-    return apply
+def petsc_peer(environment: Path, A: Any) -> dict[str, Any]:
+    """CG with ICC(0) on each of two ranks, from an environment that holds petsc4py."""
+    b, script = systems.right_hand_side(A.shape[0]), Path(__file__).with_name("petsc_ranks.py")
+    launch = [environment / "bin" / "mpiexec", "-n", "2", environment / "bin" / "python", script]
+    with tempfile.TemporaryDirectory() as folder:
+        system, solution = Path(folder, "system.npz"), Path(folder, "solution.npy")
+        np.savez(system, indptr=A.indptr, indices=A.indices, data=A.data, b=b, rtol=systems.RTOL)
+        one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}
+        figures = json.loads(subprocess.check_output([*launch, system, solution], env=one_thread))
+        residual = systems.true_residual(A, np.load(solution), b)
+    return {"name": f"PETSc {figures['version']}", **figures, "residual": residual}

@@ -1,35 +1,44 @@
 """Whole solves, beside the peer."""
 
+import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from benchmarks import systems
-from benchmarks.peers import Peer
+from benchmarks import peers, systems
 from benchmarks.timing import median_seconds
 from krylovgpu import preconditioners, solvers
 
-_DEFINITE = ["d7-32", "d7-64", "d7-160", "d5-1000", "d27-100", "cloud-1M"]
 _CONVECTION = ["convection-32", "convection-128"]
 
 # (system, solver, preconditioner), by suite and device.
 CASES = {
-    ("jacobi", "cuda"): [(name, "cg", "jacobi") for name in _DEFINITE]
+    ("jacobi", "cuda"): [(name, "cg", "jacobi") for name in systems.DEFINITE]
     + [(name, solver, "jacobi") for solver in ("bicgstab", "gmres") for name in _CONVECTION],
-    ("jacobi", "cpu"): [(name, "cg", "jacobi") for name in ("d7-64", "d7-100", "d5-1000")]
+    ("jacobi", "cpu"): [(name, "cg", "jacobi") for name in ("d7-64", "d7-100", "cloud-1M")]
     + [("convection-32", solver, "jacobi") for solver in ("bicgstab", "gmres")],
-    ("factors", "cuda"): [(name, "cg", "ic0") for name in ("d7-32", "d7-160", "d27-100")]
-    + [(name, "bicgstab", "ilu0") for name in _CONVECTION],
+    ("factors", "cuda"): [(name, "cg", "ic0") for name in systems.DEFINITE]
+    + [(name, "bicgstab", "ilu0") for name in _CONVECTION]
+    + [("elasticity-70", "cg", "block_ilu0")],
+    ("factors", "cpu"): [(name, "cg", "ic0") for name in ("d7-64", "d7-100")],
 }
 
 
-def measure(suite: str, device: str, matrices: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def measure(
+    suite: str, device: str, matrices: dict[str, Any], petsc: Path | None
+) -> Iterator[dict[str, Any]]:
     for name, solver, preconditioner in CASES[suite, device]:
-        yield {"system": name, **_compare(device, matrices[name], solver, preconditioner)}
+        row = _ours(device, matrices[name], solver, preconditioner)
+        time.sleep(0.3)  # idle threads of one library spin for a while, and would slow the other
+        if (suite, device) == ("factors", "cpu"):
+            peer = peers.petsc_peer(petsc, matrices[name])
+        else:
+            peer = peers.library_peer(device, matrices[name], solver, preconditioner)
+        yield {"system": name, **row, "peer": peer}
 
 
-def _compare(device: str, matrix: Any, solver: str, preconditioner: str) -> dict[str, Any]:
-    A = systems.to_device(device, matrix)
-    b = systems.to_device(device, systems.right_hand_side(A.shape[0]))
+def _ours(device: str, matrix: Any, solver: str, preconditioner: str) -> dict[str, Any]:
+    A, b = systems.resident(device, matrix)
 
     def set_up() -> solvers.Solver:
         options = preconditioners.BY_NAME[preconditioner]()
@@ -37,24 +46,16 @@ def _compare(device: str, matrix: Any, solver: str, preconditioner: str) -> dict
 
     set_up().solve(b)
     setup_seconds, ours = median_seconds(device, set_up)
+    ours.update(A)
+    update_seconds, _ = median_seconds(device, lambda: ours.update(A))
     solve_seconds, result = median_seconds(device, lambda: ours.solve(b))
-
-    peer_iterations = Peer(device, A, solver, preconditioner).count_iterations(b)
-    peer_setup_seconds, peer = median_seconds(
-        device, lambda: Peer(device, A, solver, preconditioner)
-    )
-    peer_seconds, peer_x = median_seconds(device, lambda: peer.solve(b))
     return {
         "method": result.method,
         "rows": A.shape[0],
         "entries": int(A.nnz),
         "setup_seconds": setup_seconds,
+        "update_seconds": update_seconds,
         "solve_seconds": solve_seconds,
         "iterations": result.iterations,
         "residual": systems.true_residual(A, result.x, b),
-        "peer": peer.name,
-        "peer_setup_seconds": peer_setup_seconds,
-        "peer_solve_seconds": peer_seconds,
-        "peer_iterations": peer_iterations,
-        "peer_residual": systems.true_residual(A, peer_x, b),
     }

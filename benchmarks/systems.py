@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from krylovgpu import gallery
 
 RTOL = 1e-8
+DEFINITE = ["d7-32", "d7-64", "d7-160", "d5-1000", "d27-100", "cloud-1M"]
 
 BUILDERS: dict[str, Callable[[], Any]] = {
     "d7-32": partial(gallery.diffusion, (32,) * 3),
@@ -22,6 +23,7 @@ BUILDERS: dict[str, Callable[[], Any]] = {
     "cloud-1M": partial(gallery.cloud, 1_000_000),
     "convection-32": partial(gallery.convection, 32),
     "convection-128": partial(gallery.convection, 128),
+    "elasticity-70": partial(gallery.elasticity, (70,) * 3),
 }
 
 
@@ -51,6 +53,11 @@ def to_device(device: str, operand: Any) -> Any:
     from cupyx.scipy.sparse import csr_matrix
 
     return csr_matrix(sp.csr_matrix(operand)) if sp.issparse(operand) else cupy.asarray(operand)
+
+
+def resident(device: str, matrix: Any) -> tuple[Any, Any]:
+    """The matrix and its right-hand side, on `device`."""
+    return to_device(device, matrix), to_device(device, right_hand_side(matrix.shape[0]))
 
 
 def true_residual(A: Any, x: Any, b: Any) -> float:

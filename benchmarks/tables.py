@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks.plans import COLUMNS
 from benchmarks.systems import RTOL
 
 Row = dict[str, Any]
@@ -12,7 +13,8 @@ def render(report: dict[str, Any]) -> str:
     bandwidth = report["machine"].get("copy_bytes_per_second")
     layouts: dict[str, Callable[[Row], dict[str, str]]] = {
         "jacobi": lambda row: _speed(row) | (_traffic(row, bandwidth) if bandwidth else {}),
-        "factors": _speed,
+        "factors": lambda row: _speed(row) | _with_setup(row),
+        "plans": _plans,
         "limits": _limits,
         "startup": _startup,
     }
@@ -28,14 +30,13 @@ def _table(rows: list[dict[str, str]]) -> str:
 
 
 def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.1f}"
+    return f"{seconds * 1e3:,.{0 if seconds >= 0.1 else 1 if seconds >= 0.002 else 2}f}"
 
 
-def _timing(row: Row, prefix: str = "") -> str:
-    setup, solve = (_milliseconds(row[f"{prefix}{part}_seconds"]) for part in ("setup", "solve"))
-    residual = row[f"{prefix}residual"]
-    missed = "" if residual <= RTOL else f", residual only {residual:.1e}"
-    return f"{setup} + {solve} ({row[f'{prefix}iterations']}){missed}"
+def _timing(row: Row) -> str:
+    setup, solve = (_milliseconds(row[f"{part}_seconds"]) for part in ("setup", "solve"))
+    missed = "" if row["residual"] <= RTOL else f", residual only {row['residual']:.1e}"
+    return f"{setup} + {solve} ({row['iterations']}){missed}"
 
 
 def _speed(row: Row) -> dict[str, str]:
@@ -43,8 +44,32 @@ def _speed(row: Row) -> dict[str, str]:
         "System": row["system"],
         "Method": f"`{row['method']}`",
         "krylovgpu": _timing(row),
-        row["peer"]: _timing(row, "peer_"),
-        "Solve speed-up": f"{row['peer_solve_seconds'] / row['solve_seconds']:.2f}×",
+        row["peer"]["name"]: _timing(row["peer"]),
+        "Solve speed-up": f"{row['peer']['solve_seconds'] / row['solve_seconds']:.2f}×",
+    }
+
+
+def _with_setup(row: Row) -> dict[str, str]:
+    ours, theirs = (run["setup_seconds"] + run["solve_seconds"] for run in (row, row["peer"]))
+    return {"With set-up": f"{theirs / ours:.2f}×", **_update(row)}
+
+
+def _update(row: Row) -> dict[str, str]:
+    share = row["update_seconds"] / row["setup_seconds"]
+    return {"`update` (of set-up)": f"{_milliseconds(row['update_seconds'])} ({share:.0%})"}
+
+
+def _plans(row: Row) -> dict[str, str]:
+    block, solves = _milliseconds(row["block_seconds"]), row["block_seconds"] / row["solve_seconds"]
+    return {
+        "System": row["system"],
+        "Levels": f"{row['levels']:,}",
+        "Set-up": _milliseconds(row["setup_seconds"]),
+        **_update(row),
+        "`plan.solve`": _milliseconds(row["solve_seconds"]),
+        "Bare SpSV": _milliseconds(row["spsv_seconds"]),
+        "Speed-up": f"{row['spsv_seconds'] / row['solve_seconds']:.2f}×",
+        f"{COLUMNS} columns (in single solves)": f"{block} ({solves:.1f})",
     }
 
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-_MOST_REPEATS = 9
+_MOST_REPEATS = 21
 _FEWEST_REPEATS = 3
-_SECONDS_ENOUGH = 1.5
+_SECONDS_ENOUGH = 0.5
 
 
 def synchronize(device: str) -> None:

@@ -10,7 +10,15 @@ from krylovgpu.errors import (
 )
 from krylovgpu.io import read_matrix
 from krylovgpu.plotting import plot_convergence
-from krylovgpu.preconditioners import IC0, ILU0, Jacobi
+from krylovgpu.preconditioners import (
+    IC0,
+    ILU0,
+    BlockIC0,
+    BlockILU0,
+    BlockJacobi,
+    Jacobi,
+    Tridiagonal,
+)
 from krylovgpu.result import Result, Status
 from krylovgpu.solvers import CG, GMRES, BiCGStab
 from krylovgpu.triangular import TriangularPlan
@@ -23,6 +31,9 @@ __all__ = [
     "IC0",
     "ILU0",
     "BiCGStab",
+    "BlockIC0",
+    "BlockILU0",
+    "BlockJacobi",
     "ConvergenceWarning",
     "DeviceError",
     "InputError",
@@ -31,6 +42,7 @@ __all__ = [
     "Result",
     "Status",
     "TriangularPlan",
+    "Tridiagonal",
     "ZeroPivotError",
     "gallery",
     "plot_convergence",

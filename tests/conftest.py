@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from krylovgpu.backends.cuda import probe
+from tests.support import METHODS, PRECONDITIONERS
 
-pytest.register_assert_rewrite("tests.support")
 os.environ.setdefault("MPLBACKEND", "agg")
 settings.register_profile(
     "seeded",
@@ -38,17 +38,13 @@ def dtype(request):
     return request.param
 
 
-@pytest.fixture(params=["CG", "BiCGStab", "GMRES", "FGMRES"])
+@pytest.fixture(params=list(METHODS))
 def method(request):
-    from tests.support import METHODS
-
     return METHODS[request.param]
 
 
-@pytest.fixture(params=["none", "jacobi", "ilu0", "ic0"])
+@pytest.fixture(params=list(PRECONDITIONERS))
 def preconditioner(request):
-    from tests.support import PRECONDITIONERS
-
     return PRECONDITIONERS[request.param]
 
 

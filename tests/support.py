@@ -25,6 +25,11 @@ PRECONDITIONERS = {
     "jacobi": kg.Jacobi(),
     "ilu0": kg.ILU0(ordering="natural"),
     "ic0": kg.IC0(ordering="natural"),
+    "ilu0-multicolor-single": kg.ILU0(ordering="multicolor", precision="single"),
+    "block_ilu0-rcm": kg.BlockILU0(2, ordering="rcm"),
+    "block_ic0-multicolor": kg.BlockIC0(2, ordering="multicolor"),
+    "block_jacobi": kg.BlockJacobi(4),
+    "tridiagonal": kg.Tridiagonal(stride=3),
 }
 
 
@@ -37,6 +42,11 @@ def neumann(n):
     A = tridiagonal(n)
     A[0, 0] = A[-1, -1] = 1
     return A
+
+
+def arrow(n):
+    spoke = sp.coo_array((np.ones(n), (np.full(n, n // 2), np.arange(n))), (n, n))
+    return sp.csr_array(tridiagonal(n, -1, 3, -1) + (spoke + spoke.T) / n)
 
 
 def random_values(shape, dtype, seed=0):

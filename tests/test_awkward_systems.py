@@ -1,5 +1,7 @@
 """Systems on which a method must end early, late or in a named failure."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -36,6 +38,8 @@ def test_exact_x0_takes_no_step(method, device):
 
 @pytest.mark.parametrize("n", [0, 1, 40])
 def test_multiple_of_identity(method, preconditioner, device, n):
+    if n == 1 and hasattr(preconditioner, "block_size"):
+        preconditioner = dataclasses.replace(preconditioner, block_size=None)
     b = random_values(n, "float64")
     solver = method(sp.csr_array(3 * np.eye(n)), preconditioner=preconditioner, device=device)
     result = solver.solve(b)

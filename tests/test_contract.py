@@ -104,7 +104,7 @@ def test_large_systems_take_the_threaded_and_many_block_paths(method, device):
 
 @pytest.mark.gpu
 def test_devices_take_the_same_steps(method, preconditioner, dtype):
-    A, b = system_for(method, preconditioner, dtype, n=3001)
+    A, b = system_for(method, preconditioner, dtype, n=3002)
     cpu, gpu = (
         method(A, preconditioner=preconditioner, device=d).solve(b) for d in ("cpu", "cuda")
     )

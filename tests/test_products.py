@@ -8,7 +8,7 @@ import krylovgpu as kg
 from krylovgpu import backends
 from krylovgpu.backends.protocol import widened
 from krylovgpu.inputs.matrices import StoredMatrix
-from tests.support import assert_close, host, random_values, residual, tridiagonal
+from tests.support import arrow, assert_close, host, random_values, residual
 
 
 def with_row_lengths(lengths, reach=None):
@@ -20,11 +20,6 @@ def with_row_lengths(lengths, reach=None):
 
 def ragged(n, most):
     return np.random.default_rng(1).integers(most // 3, most, n) * (np.arange(n) % 17 != 3)
-
-
-def arrow(n):
-    spoke = sp.coo_array((np.ones(n), (np.full(n, n // 2), np.arange(n))), (n, n))
-    return sp.csr_array(tridiagonal(n, -1, 3, -1) + (spoke + spoke.T) / n)
 
 
 # The pattern, and the layout that a GPU should choose for it.

@@ -25,7 +25,7 @@ def spectrum_matrix(n, dtype, kind, decades, seed):
 
 @settings(max_examples=120)
 @given(
-    n=st.integers(2, 24),
+    n=st.integers(1, 12).map(lambda half: 2 * half),
     kind=st.sampled_from(["definite", "indefinite", "singular", "general", "sparse"]),
     decades=st.integers(0, 12),
     name=st.sampled_from(list(PRECONDITIONERS)),

@@ -1,9 +1,12 @@
 """Iteration counts on SuiteSparse matrices, against those of PETSc 3.25."""
 
 import csv
+import gzip
 
 import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse as sp
 
 import krylovgpu as kg
 from tests.support import PRECONDITIONERS, residual, solve_quietly
@@ -51,7 +54,7 @@ def test_zero_pivots_agree_with_petsc(systems, device):
     assert singular
     for A in singular:
         with pytest.raises(kg.ZeroPivotError) as caught:
-            PRECONDITIONERS["ilu0"].build(A, device)
+            kg.ILU0().build(A, device)
         assert A[caught.value.row, caught.value.row] == 0
 
 
@@ -62,3 +65,36 @@ def test_complex_matrices_are_solved(systems, device):
         b = A @ np.ones(A.shape[0])
         result = kg.GMRES(A, restart=300, preconditioner=kg.Jacobi(), device=device).solve(b)
         assert residual(A, result.x, b) <= 1e-8
+
+
+@pytest.mark.parametrize("ordering", ["auto", "multicolor", "rcm"])
+def test_ic0_solves_every_positive_definite_matrix(test_data, systems, ordering, device):
+    matrices = {row["file"]: A for row, A in systems if row["kind"] == "spd"}
+    for name in ("bodyy5.mat", "shallow_water1.mat"):
+        stored = scipy.io.loadmat(test_data / "matrices" / name, simplify_cells=True)
+        matrices[name] = stored["Problem"]["A"]
+    matrices["lund_a"] = read_packed_triangle(test_data / "matrices" / "lund_a.rsa.gz")
+    for name, A in matrices.items():
+        b = A @ np.random.default_rng(0).standard_normal(A.shape[0])
+        result = kg.CG(A, preconditioner=kg.IC0(ordering=ordering), device=device).solve(b)
+        assert residual(A, result.x, b) <= 1e-8, name
+
+
+def read_packed_triangle(path):
+    """A symmetric Harwell-Boeing file whose numbers stand apart."""
+    lines = gzip.decompress(path.read_bytes()).decode().splitlines()
+    n, _, nnz = map(int, lines[2].split()[1:4])
+    indptr, rows, values = np.split(
+        np.array(" ".join(lines[4:]).split(), float), [n + 1, n + 1 + nnz]
+    )
+    lower = sp.csc_array((values, rows.astype(int) - 1, indptr.astype(int) - 1))
+    return lower + sp.tril(lower, -1).T
+
+
+@pytest.mark.parametrize("block_size", [7, None])
+def test_block_ilu0_solves_dk01r(test_data, block_size, device):
+    A = kg.read_matrix(test_data / "matrices" / "DK01R.mtx.gz")
+    b = kg.read_matrix(test_data / "matrices" / "DK01R_b.mtx.gz").toarray().ravel()
+    result = kg.GMRES(A, preconditioner=kg.BlockILU0(block_size), device=device).solve(b)
+    assert residual(A, result.x, b) <= 1e-8
+    assert "block_size=7" in result.method

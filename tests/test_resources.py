@@ -34,7 +34,7 @@ def test_a_thousand_rounds_leave_memory_flat(device):
     def rounds(count):
         for k in range(count):
             method = (kg.CG, kg.BiCGStab, kg.GMRES)[k % 3]
-            solver = method(small, preconditioner=options[k % 4], device=device)
+            solver = method(small, preconditioner=options[k // 3 % len(options)], device=device)
             assert solver.solve(b).converged
             if k % 5 == 0:
                 with pytest.raises(kg.ZeroPivotError):

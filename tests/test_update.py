@@ -70,7 +70,9 @@ def test_refused_update_changes_nothing(subject, matrix, message):
     assert np.array_equal(use(thing), before)
 
 
-@pytest.mark.parametrize("preconditioner", [kg.Jacobi(), kg.ILU0(), kg.IC0()])
+@pytest.mark.parametrize(
+    "preconditioner", [kg.Jacobi(), kg.ILU0(), kg.IC0(), kg.BlockILU0(2), kg.BlockJacobi(1)]
+)
 def test_zero_pivot_in_an_update_changes_nothing(subject):
     make, use = subject
     thing = make(A)

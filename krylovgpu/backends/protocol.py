@@ -13,6 +13,7 @@ from krylovgpu.errors import DeviceError
 Array: TypeAlias = Any  # NumPy's or CuPy's, whichever the back end uses
 DType: TypeAlias = np.dtype[Any]
 Factorization: TypeAlias = Literal["ilu0", "ic0"]
+Boost: TypeAlias = tuple[float, complex]  # a pivot no larger than the first becomes the second
 
 VALUE_TYPES = tuple(map(np.dtype, ["float32", "float64", "complex64", "complex128"]))
 MAX_ENTRIES = 2**31 - 1  # indices have 32 bits
@@ -21,6 +22,10 @@ MAX_ENTRIES = 2**31 - 1  # indices have 32 bits
 def widened(dtype: DType) -> DType:
     """The double-precision type in which sums, scalars and true residuals are kept."""
     return np.promote_types(dtype, np.float64)
+
+
+def narrowed(dtype: DType) -> DType:
+    return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Csr:
     indptr: Array
     indices: Array
     values: Array
+    block_hint: int | None = None  # the size of the blocks that the user stored it in
 
     @property
     def n(self) -> int:
@@ -53,7 +59,11 @@ class Csr:
         return self.with_values(self.values.astype(dtype, copy=False))
 
     def copy(self) -> "Csr":
-        return Csr(self.indptr.copy(), self.indices.copy(), self.values.copy())
+        return Csr(self.indptr.copy(), self.indices.copy(), self.values.copy(), self.block_hint)
+
+    def pattern(self) -> "Csr":
+        """A copy of the indices, with no values but their type."""
+        return self.with_values(self.values[:0]).copy()
 
     def row_of(self, position: int) -> int:
         """The row of one stored entry."""
@@ -113,20 +123,41 @@ class Matrix(Operator, Protocol):
         """Take new values on the same pattern, in place."""
 
 
+@dataclass(frozen=True)
+class TriangleLayout:
+    """What is known of a `Csr` that holds one triangle alone, and how to solve with it."""
+
+    lower: bool
+    unit: bool = False  # the diagonal is left out and counts as ones; else it is all there
+    block: int = 1  # the triangle was cut from full blocks of this size, the diagonal ones too
+    groups: tuple[int, ...] | None = None  # bounds of row ranges whose blocks are independent
+    single: bool = False  # entries may be stored in single precision
+    method: str = "auto"
+
+
 class TriangularSolver(Protocol):
-    """An analysed triangle. It keeps the `Csr` that it was made from, and writes its values."""
+    """An analysed triangle. It may keep the `Csr` that it was made from, and write its values."""
 
     def solve(self, b: Array, x: Array) -> None:
-        """``x = T⁻¹ b``, by launching kernels only."""
+        """``x = T⁻¹ b``. For vectors it only launches kernels; ``(n, k)`` blocks are in C order."""
 
     def set_values(self, values: Array) -> None: ...
 
 
 class Factorizer(Protocol):
-    """An analysed pattern with a full diagonal; for IC(0), a lower triangle."""
+    """An analysed pattern of full blocks with a full diagonal; for IC(0), its lower triangle."""
 
     def factorize(self, values: Array) -> int | None:
-        """Overwrite `values` with the factors; return the first row whose pivot is unusable."""
+        """Overwrite `values` with the factors; return a row of the first block with a bad pivot."""
+
+
+class TridiagonalSolver(Protocol):
+    """Made from the three bands, as rows of n entries each: below, on and above the diagonal."""
+
+    def solve(self, b: Array, x: Array) -> None:
+        """With pivoting, by launching kernels only. A singular matrix gives infinities or NaN."""
+
+    def set_values(self, bands: Array) -> None: ...
 
 
 class Backend(Protocol):
@@ -135,6 +166,7 @@ class Backend(Protocol):
     name: str
     xp: Any  # the array namespace
     triangular_methods: tuple[str, ...]
+    multicolor_from_rows: float  # below this, natural order is the faster
 
     def active(self) -> AbstractContextManager[None]:
         """Make this device current, turn its failures into `DeviceError`, and wait for its work."""
@@ -162,15 +194,30 @@ class Backend(Protocol):
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
         """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, rootsᵢ · rootsⱼ)``."""
 
-    def count_levels(self, csr: Csr, lower: bool) -> int:
-        """The length of the longest chain of rows of a triangle that depend on one another."""
+    def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
+        """The pattern of ``A[order][:, order]``, whose values are places in `csr`."""
+
+    def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
+        """The pattern of a triangle, whose values are places in `csr`."""
+
+    def transpose(self, csr: Csr) -> Csr: ...
+
+    def levels(self, csr: Csr, lower: bool) -> Array:
+        """For each row, the longest chain of rows that it waits for in a triangular solve."""
+
+    def colors(self, csr: Csr) -> Array:
+        """For each row in turn, the least colour that no earlier row among its columns has."""
 
     def matrix(self, csr: Csr) -> Matrix: ...
 
-    def triangular_solver(self, csr: Csr, lower: bool, unit: bool) -> TriangularSolver:
-        """`csr` holds one triangle alone, with its whole diagonal or, if `unit`, none of it."""
+    def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver: ...
 
-    def factorizer(self, kind: Factorization, csr: Csr) -> Factorizer: ...
+    def tridiagonal_solver(self, bands: Array) -> TridiagonalSolver: ...
+
+    def factorizer(
+        self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
+    ) -> Factorizer:
+        """Without `block`, by scalar rows. It keeps the indices of `csr`."""
 
     def kernels(self, family: str, n: int, dtype: DType, sums: int = 2) -> Any:
         """The fused kernels of one file, as attributes, for vectors of `n` rows.

@@ -1,5 +1,6 @@
 """Stored matrices of any library and format, checked and turned into a `Csr`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,8 @@ class StoredMatrix:
         height, width = bsr.blocksize
         _, blocks = self._pointers(backend, bsr, self.n // height)
         self._indices(backend, bsr.indices[:blocks], "block column", self.n // width)
-        return self._from_compressed(backend, bsr.tocsr())
+        csr = self._from_compressed(backend, bsr.tocsr())
+        return replace(csr, block_hint=height if height == width else None)
 
     def _pointers(self, backend: Backend, matrix: Any, lines: int) -> tuple[Array, int]:
         indptr = backend.adopt(matrix.indptr)

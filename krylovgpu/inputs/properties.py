@@ -25,6 +25,17 @@ def diagonal_places(backend: Backend, csr: Csr) -> Array:
     return backend.locate(csr, rows, rows)
 
 
+def take_entries(backend: Backend, csr: Csr, places: Array) -> Array:
+    """The values at `places`, with a zero for each −1."""
+    if csr.nnz == 0:
+        return backend.xp.zeros(places.shape, csr.dtype)
+    return csr.values.take(places) * (places >= 0)
+
+
+def take_diagonal(backend: Backend, csr: Csr) -> Array:
+    return take_entries(backend, csr, diagonal_places(backend, csr))
+
+
 def require_diagonal(backend: Backend, csr: Csr, user: str, remedy: str) -> Array:
     """Where each row's diagonal entry is stored; none may be missing."""
     places = diagonal_places(backend, csr)
@@ -43,13 +54,14 @@ def invert_pivots(backend: Backend, pivots: Array, user: str, remedy: str) -> Ar
     return inverses
 
 
+def first_asymmetric_entry(backend: Backend, csr: Csr) -> int | None:
+    """Beyond rounding, judged against the entry and its two diagonal entries."""
+    roots = backend.xp.sqrt(backend.xp.abs(take_diagonal(backend, csr)))
+    return backend.first_asymmetry(csr, roots, float(np.finfo(csr.dtype).eps) ** (2 / 3))
+
+
 def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> None:
-    """Refuse asymmetry beyond rounding, judged against the entry and its two diagonal entries."""
-    if csr.nnz == 0:
-        return
-    xp, places = backend.xp, diagonal_places(backend, csr)
-    roots = xp.sqrt(xp.abs(csr.values[places])) * (places >= 0)
-    place = backend.first_asymmetry(csr, roots, float(np.finfo(csr.dtype).eps) ** (2 / 3))
+    place = first_asymmetric_entry(backend, csr)
     if place is None:
         return
     rows, held = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0

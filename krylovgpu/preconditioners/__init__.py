@@ -1,17 +1,36 @@
 """Preconditioners: immutable options, and the operators that are built from them."""
 
 from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
-from krylovgpu.preconditioners.ic0 import IC0
-from krylovgpu.preconditioners.ilu0 import ILU0
+from krylovgpu.preconditioners.block_jacobi import BlockJacobi
+from krylovgpu.preconditioners.ic0 import IC0, BlockIC0
+from krylovgpu.preconditioners.ilu0 import ILU0, BlockILU0
 from krylovgpu.preconditioners.jacobi import Jacobi
+from krylovgpu.preconditioners.tridiagonal import Tridiagonal
 
 # The names on the command line.
 BY_NAME: dict[str, type[Preconditioner]] = {
     "jacobi": Jacobi,
+    "block_jacobi": BlockJacobi,
     "ilu0": ILU0,
     "csrilu02": ILU0,
     "ic0": IC0,
     "csric02": IC0,
+    "block_ilu0": BlockILU0,
+    "bsrilu02": BlockILU0,
+    "block_ic0": BlockIC0,
+    "bsric02": BlockIC0,
+    "tridiagonal": Tridiagonal,
 }
 
-__all__ = ["BY_NAME", "IC0", "ILU0", "BuiltPreconditioner", "Jacobi", "Preconditioner"]
+__all__ = [
+    "BY_NAME",
+    "IC0",
+    "ILU0",
+    "BlockIC0",
+    "BlockILU0",
+    "BlockJacobi",
+    "BuiltPreconditioner",
+    "Jacobi",
+    "Preconditioner",
+    "Tridiagonal",
+]

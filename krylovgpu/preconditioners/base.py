@@ -12,7 +12,7 @@ from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.properties import require_hermitian
 from krylovgpu.inputs.vectors import Vectors
-from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.preconditioners.inverse import Inverse, in_callers_order
 
 
 class Preconditioner(ABC):
@@ -29,7 +29,8 @@ class Preconditioner(ABC):
     def _set_up(self, backend: Backend, csr: Csr) -> Inverse: ...
 
     def __repr__(self) -> str:
-        settings = ((field, getattr(self, field.name)) for field in fields(self))
+        positional_first = sorted(fields(self), key=lambda field: field.kw_only is True)
+        settings = ((field, getattr(self, field.name)) for field in positional_first)
         changed = (f"{field.name}={value!r}" for field, value in settings if value != field.default)
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -58,7 +59,7 @@ class BuiltPreconditioner:
             csr = given.to_csr(backend)
             self._check_symmetry(csr)
             self._inverse = settings._set_up(backend, csr)
-            self._pattern = csr.with_values(csr.values[:0]).copy()
+            self._pattern = csr.pattern()
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -69,7 +70,7 @@ class BuiltPreconditioner:
         given, backend = Vectors.checked("r", r, self.shape[0]), self._backend
         dtype = np.promote_types(self.dtype, given.dtype)
         with self._lock, backend.active():
-            inverse, columns = self._borrow(dtype), given.columns(backend, dtype)
+            inverse, columns = in_callers_order(self._borrow(dtype)), given.columns(backend, dtype)
             results = backend.xp.empty_like(columns)
             for column, result in zip(columns, results, strict=True):
                 inverse.apply(column, result)
@@ -101,7 +102,7 @@ class BuiltPreconditioner:
 class _Borrowed(Inverse):
     def __init__(self, backend: Backend, inner: Inverse, n: int, own: DType, dtype: DType) -> None:
         self._inner, self._xp = inner, backend.xp
-        self.label, self.capturable = inner.label, inner.capturable
+        self.label, self.capturable, self.order = inner.label, inner.capturable, inner.order
         self._in_parts = widened(own) != widened(dtype)
         self._buffers = None if own == dtype else backend.xp.zeros((2, n), own)
         if own == dtype:

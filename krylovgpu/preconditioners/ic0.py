@@ -1,4 +1,4 @@
-"""Incomplete Cholesky factorisation with no fill.
+"""Incomplete Cholesky factorisation with no fill, by rows or by blocks.
 
 The shift follows T. A. Manteuffel, "An incomplete factorization technique for positive definite
 linear systems", Math. Comp. 34 (1980).
@@ -12,9 +12,10 @@ import numpy as np
 from krylovgpu.backends.protocol import Array, Backend, Csr
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
-from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_true
-from krylovgpu.preconditioners.factorization import Factorization, Factors, first_failed_row
+from krylovgpu.preconditioners.arrangement import Arrangement
+from krylovgpu.preconditioners.factorization import BlockFactorization, Factorization
+from krylovgpu.preconditioners.factors import Factors, row_values
 from krylovgpu.triangular.triangle import Triangle
 
 _AUTOMATIC_SHIFTS = (0.0, *(1e-3 * 2**k for k in range(21)))
@@ -28,8 +29,8 @@ class IC0(Factorization):
 
     Parameters
     ----------
-    ordering : {"auto", "natural"}
-        ``"natural"`` gives the textbook factors on every device.
+    ordering, precision
+        As for `ILU0`.
     shift : "auto" or float
         Factorise ``A + shift · diag(A)``. ``"auto"`` tries 0, then doubles from 0.001 until every
         pivot is positive, and reports the shift in `notes`.
@@ -50,44 +51,67 @@ class IC0(Factorization):
         if self.shift != "auto":
             options.non_negative("shift, unless it is 'auto',", self.shift)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Factors:
-        return _CholeskyFactors(self, backend, csr)
+    def _factors(self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]) -> Factors:
+        arrangement = Arrangement(backend, csr, self.ordering, block, with_diagonal=False)
+        return _CholeskyFactors(self, backend, csr, arrangement, choices)
+
+
+@dataclass(frozen=True, repr=False)
+class BlockIC0(BlockFactorization, IC0):
+    """`IC0` on the pattern with its blocks filled out; on CUDA, by `bsric02`.
+
+    `block_size` is as for `BlockILU0`, and the other options are those of `IC0`.
+
+    Examples
+    --------
+    >>> import numpy as np, krylovgpu as kg
+    >>> A = kg.gallery.elasticity((4, 4, 4))
+    >>> kg.CG(A, preconditioner=kg.BlockIC0(block_size=3)).solve(np.ones(192)).converged
+    True
+    """
 
 
 class _CholeskyFactors(Factors):
-    def __init__(self, settings: IC0, backend: Backend, csr: Csr) -> None:
-        require_diagonal(backend, csr, "IC0", _NOT_DEFINITE)
-        self._shift = settings.shift
-        self._half = Triangle.of(backend, csr, lower=True)
-        self._factorizer = backend.factorizer("ic0", self._half.cut(csr.values))
-        every_place = backend.xp.arange(self._half.sources.nnz, dtype=np.int32)
-        lower = replace(self._half, sources=self._half.sources.with_values(every_place))
-        super().__init__(settings, backend, csr, lower, lower.transposed(backend, conjugate=True))
+    settings: IC0
 
-    def _factorize(self, csr: Csr) -> tuple[Array, tuple[str, ...]]:
-        half = self._half.cut(csr.values)
-        pivots = half.indptr[1:] - 1
-        diagonal = half.values[pivots].real
-        # No shift mends a diagonal that is not positive.
-        definite = first_true(diagonal <= 0) is None
-        automatic = _AUTOMATIC_SHIFTS if definite else (0.0,)
-        for shift in automatic if self._shift == "auto" else (float(self._shift),):
-            factor = half.with_values(half.values.copy())
-            with np.errstate(over="ignore"):
-                factor.values[pivots] = shifted = (1 + shift) * diagonal
-            reported = self._factorizer.factorize(factor.values)
-            row = first_failed_row(self._backend, factor, pivots, reported)
-            if row is None:
-                note = f"IC0 met a pivot that was not positive; shifted the diagonal by {shift:g}"
-                remedied = shift > 0 and self._shift == "auto"
-                return factor.values, (f"{note} times itself",) if remedied else ()
-        assert row is not None
-        curable = definite and self._shift != "auto"
-        raise self._pivot_error(factor, row, shifted, _NEEDS_SHIFT if curable else _NOT_DEFINITE)
+    def _analyse(self, arranged: Csr) -> None:
+        backend = self._backend
+        self._pivot_places(arranged, _NOT_DEFINITE)
+        self._half = Triangle.of(backend, arranged, lower=True)
+        half = self._half.cut(arranged.values)
+        self._factorizer = backend.factorizer("ic0", half, self._arrangement.block)
+        every_place = backend.xp.arange(half.nnz, dtype=np.int32)
+        self.lower = replace(self._half, sources=half.with_values(every_place))
+        self.upper = self.lower.transposed(backend, conjugate=True)
 
-    def _pivot_error(self, factor: Csr, row: int, diagonal: Array, remedy: str) -> ZeroPivotError:
-        # cuSPARSE gives the row alone, so the pivot is formed again for its sign.
-        entries = factor.values[int(factor.indptr[row]) : int(factor.indptr[row + 1]) - 1]
+    def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+        factor, automatic = self._half.cut(arranged.values), self.settings.shift == "auto"
+        pivots = factor.indptr[1:] - 1
+        diagonal = shifted = factor.values.take(pivots).real
+        definite = first_true(diagonal <= 0) is None  # else no shift can help
+        shifts = _AUTOMATIC_SHIFTS if automatic else (float(self.settings.shift),)
+        for attempt, shift in enumerate(shifts if definite else shifts[:1]):
+            if attempt:
+                factor = self._half.cut(arranged.values)
+            if shift:
+                with np.errstate(over="ignore"):
+                    factor.values[pivots] = shifted = (1 + shift) * diagonal
+            rows = self._failed_block(factor, pivots, self._factorizer.factorize(factor.values))
+            if rows is None:
+                note = f"shifted the diagonal by {shift:g} of itself to keep the pivots positive"
+                return factor.values, (note,) if attempt else ()
+        assert rows is not None
+        curable = definite and not automatic
+        raise self._pivot_error(factor, rows, shifted, _NEEDS_SHIFT if curable else _NOT_DEFINITE)
+
+    def _pivot_error(
+        self, factor: Csr, rows: range, diagonal: Array, remedy: str
+    ) -> ZeroPivotError:
+        # cuSPARSE gives the block alone, so its pivots are formed again.
         with np.errstate(all="ignore"):
-            pivot = float(diagonal[row] - (abs(entries) ** 2).sum())
-        return zero_pivot("IC0", row, "negative" if pivot < 0 else "numerical", remedy)
+            pivots = {
+                row: float(diagonal[row] - (abs(row_values(factor, row)[:-1]) ** 2).sum())
+                for row in rows
+            }
+        row = next((row for row in rows if not pivots[row] > 0), min(rows, key=pivots.__getitem__))
+        return self._zero_pivot(row, "negative" if pivots[row] < 0 else "numerical", remedy)

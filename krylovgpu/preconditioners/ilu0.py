@@ -1,13 +1,22 @@
-"""Incomplete LU factorisation with no fill."""
+"""Incomplete LU factorisation with no fill, by rows or by blocks."""
 
+import cmath
 from dataclasses import dataclass
+from numbers import Complex
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
-from krylovgpu.inputs.properties import require_diagonal, zero_pivot
-from krylovgpu.preconditioners.factorization import Factorization, Factors, first_failed_row
+import numpy as np
+
+from krylovgpu.backends.protocol import Array, Backend, Boost, Csr
+from krylovgpu.errors import InputError
+from krylovgpu.inputs import options
+from krylovgpu.preconditioners.arrangement import Arrangement
+from krylovgpu.preconditioners.factorization import BlockFactorization, Factorization
+from krylovgpu.preconditioners.factors import Factors, row_values
 from krylovgpu.triangular.triangle import Triangle
 
-_REMEDY = "Permute large entries onto the diagonal, or build from a matrix with a shifted diagonal."
+_REMEDY = (
+    "Pass boost=(tol, value) to replace small pivots, or permute large entries onto the diagonal."
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -16,8 +25,13 @@ class ILU0(Factorization):
 
     Parameters
     ----------
-    ordering : {"auto", "natural"}
-        ``"natural"`` gives the textbook factors on every device.
+    ordering : {"auto", "natural", "multicolor", "rcm"}
+        ``"natural"`` gives the textbook factors on every device. ``"multicolor"`` needs more steps,
+        each far faster on a GPU.
+    precision : {"auto", "full", "single"}
+        In which the factors are applied. The solve keeps its own precision and tolerance.
+    boost : (float, number), optional
+        ``(tol, value)``: a pivot with ``|pivot| ≤ tol``, or a missing one, becomes `value`.
 
     Examples
     --------
@@ -27,21 +41,73 @@ class ILU0(Factorization):
            [0. , 3.5]])
     """
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Factors:
-        return _LuFactors(self, backend, csr)
+    boost: Boost | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.boost is not None:
+            object.__setattr__(self, "boost", _checked_boost(self.boost))
+
+    def _factors(self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]) -> Factors:
+        if self.boost is not None:
+            options.refuse_complex("the boost value", np.result_type(self.boost[1]), csr.dtype)
+        arrangement = Arrangement(backend, csr, self.ordering, block, self.boost is not None)
+        return _LuFactors(self, backend, csr, arrangement, choices)
+
+
+@dataclass(frozen=True, repr=False)
+class BlockILU0(BlockFactorization, ILU0):
+    """`ILU0` on the pattern with its blocks filled out; on CUDA, by `bsrilu02`.
+
+    Parameters
+    ----------
+    block_size : int, optional
+        At most 32, and a divisor of the number of rows. By default that of a BSR matrix, or the
+        size from 2 to 8 that fits the pattern best.
+
+    The other options are those of `ILU0`; orderings move whole blocks.
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> kg.BlockILU0().build(kg.gallery.elasticity((4, 4, 4))).notes
+    ('found 3×3 blocks',)
+    """
+
+
+def _checked_boost(boost: object) -> Boost:
+    if isinstance(boost, tuple | list) and len(boost) == 2:
+        tolerance, value = boost
+        if isinstance(value, Complex) and value != 0 and cmath.isfinite(value):
+            return options.non_negative("the tol of boost", tolerance), np.asarray(value).item()
+    raise InputError(f"boost must be (tol, value) with a finite, nonzero value, not {boost!r}")
 
 
 class _LuFactors(Factors):
-    def __init__(self, settings: ILU0, backend: Backend, csr: Csr) -> None:
-        self._pivots = require_diagonal(backend, csr, "ILU0", _REMEDY)
-        self._factorizer = backend.factorizer("ilu0", csr.copy())
-        lower = Triangle.of(backend, csr, lower=True, unit=True)
-        super().__init__(settings, backend, csr, lower, Triangle.of(backend, csr, lower=False))
+    settings: ILU0
 
-    def _factorize(self, csr: Csr) -> tuple[Array, tuple[str, ...]]:
-        factors = csr.with_values(csr.values.copy())
+    def _analyse(self, arranged: Csr) -> None:
+        backend, block = self._backend, self._arrangement.block
+        self._pivots = self._pivot_places(arranged, _REMEDY)
+        self._factorizer = backend.factorizer("ilu0", arranged.copy(), block, self.settings.boost)
+        self.lower = Triangle.of(backend, arranged, lower=True, unit=True)
+        self.upper = Triangle.of(backend, arranged, lower=False)
+
+    def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+        factors = arranged.with_values(arranged.values.copy())
         reported = self._factorizer.factorize(factors.values)
-        row = first_failed_row(self._backend, factors, self._pivots, reported)
-        if row is not None:
-            raise zero_pivot("ILU0", row, "numerical", _REMEDY)
+        if rows := self._failed_block(factors, self._pivots, reported):
+            row = next((row for row in rows if self._is_spoilt(factors, row)), rows[0])
+            raise self._zero_pivot(row, "numerical", _REMEDY)
+        if boost := self.settings.boost:
+            # cuSPARSE gives no count.
+            count = int((factors.values[self._pivots] == factors.dtype.type(boost[1])).sum())
+            if count:
+                return factors.values, (f"boosted {count} of {factors.n} pivots to {boost[1]:g}",)
         return factors.values, ()
+
+    def _is_spoilt(self, factors: Csr, row: int) -> bool:
+        entries = self._backend.to_host(row_values(factors, row))
+        pivot = entries[int(self._pivots[row] - factors.indptr[row])]
+        with np.errstate(all="ignore"):
+            return not (np.isfinite(entries).all() and np.isfinite(1 / pivot))

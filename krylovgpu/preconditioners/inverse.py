@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from krylovgpu.backends.protocol import Array, Csr
+from krylovgpu.ordering import Reordering
 
 Commit: TypeAlias = Callable[[], None]
 
@@ -18,6 +19,9 @@ class Inverse(ABC):
     # A pointwise inverse is applied inside the solvers' own kernels; no diagonal means identity.
     pointwise = False
     diagonal: Array = None
+    # With an order, `apply` works on ``r[order]`` and ``z[order]``, and solvers permute A to match.
+    order: Array = None
+    reordering: Reordering | None = None  # of the matrix it was set up from, if it has made one
 
     @abstractmethod
     def apply(self, r: Array, z: Array) -> None:
@@ -26,3 +30,20 @@ class Inverse(ABC):
     def stage(self, csr: Csr) -> Commit:
         """Do all of an update that can fail, and return the rest. By default nothing changes."""
         return lambda: None
+
+
+def in_callers_order(inverse: Inverse) -> Inverse:
+    """For use where there is no matrix to permute."""
+    return inverse if inverse.order is None else _Unpermuted(inverse)
+
+
+class _Unpermuted(Inverse):
+    capturable = False
+
+    def __init__(self, inner: Inverse) -> None:
+        self._inner, self.label, self.notes = inner, inner.label, inner.notes
+
+    def apply(self, r: Array, z: Array) -> None:
+        order = self._inner.order
+        self._inner.apply(r[order], z)
+        z[order] = z.copy()

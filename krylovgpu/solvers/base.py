@@ -146,7 +146,7 @@ class Solver(ABC):
         began = time.perf_counter()
         given = _system(A)
         with self._exclusive():
-            old = self._setups[self.dtype].source()
+            old = self._setups[self.dtype].pattern()
             source: Csr | UserFunction
             if isinstance(given, StoredMatrix) and isinstance(old, Csr):
                 source = given.on_pattern(self._backend, old)
@@ -228,7 +228,7 @@ class Solver(ABC):
         )
 
         def deliver(x: Array) -> Array:
-            x = x.astype(setup.dtype, copy=False)
+            x = setup.outward(x)
             return rhs.like(backend, x) if rhs.count == 1 else rhs.deliver(backend, x)
 
         notes = setup.M.notes
@@ -238,10 +238,10 @@ class Solver(ABC):
         with progress_bar(progress, method, limits.maxiter) as bar:
             for b, x0 in zip(columns, guesses, strict=True):
                 began = time.perf_counter()
-                run = Refinement(setup, b, limits, Observer(callback, bar, deliver))
-                status = run.solve(x0)
+                run = Refinement(setup, setup.inward(b), limits, Observer(callback, bar, deliver))
+                status = run.solve(None if x0 is None else setup.inward(x0))
                 result = Result(
-                    x=run.x.astype(setup.dtype, copy=False),
+                    x=setup.outward(run.x),
                     status=status,
                     iterations=len(run.history) - 1,
                     residual=run.residual,

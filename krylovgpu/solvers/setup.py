@@ -8,7 +8,8 @@ import numpy as np
 from krylovgpu.backends.protocol import Array, Backend, Csr, DType, Matrix, Operator, widened
 from krylovgpu.inputs.matrices import in_type
 from krylovgpu.inputs.operators import MatrixFree, UserFunction
-from krylovgpu.preconditioners.inverse import Commit
+from krylovgpu.ordering import Reordering
+from krylovgpu.preconditioners.inverse import Commit, in_callers_order
 from krylovgpu.preconditioners.supplied import Supplied
 from krylovgpu.solvers.iteration import Iteration, Workspace
 
@@ -31,12 +32,16 @@ class Setup:
         self.backend, self.dtype, self.wide = backend, dtype, widened(dtype)
         self.seconds = 0.0
         self._A: Matrix | MatrixFree
+        self._reordering = None
         if isinstance(source, Csr):
             csr = in_type(backend, "A", source, dtype)
-            self.M = preconditioner.set_up(backend, csr, dtype)
-            self._A, self._unrounded = backend.matrix(csr), self._keep_unrounded(source)
+            self.M = M = preconditioner.set_up(backend, csr, dtype)
+            if M.order is not None:
+                self._reordering = M.reordering or Reordering(backend, csr, M.order)
+            self._A = backend.matrix(self._permuted(csr))
+            self._unrounded = self._keep_unrounded(source)
         else:
-            self.M = preconditioner.set_up(backend, None, dtype)
+            self.M = in_callers_order(preconditioner.set_up(backend, None, dtype))
             self._A, self._unrounded = MatrixFree(backend, source, dtype), None
         space = Workspace(backend, source.n, dtype, self._A, self.M, backend.monitor())
         self.iteration = iteration = new_iteration(space)
@@ -50,7 +55,21 @@ class Setup:
         """The caller's system, with nothing rounded away."""
         if isinstance(self._A, MatrixFree):
             return self._A.function
-        return (self._unrounded or self._A).to_csr()
+        csr = (self._unrounded or self._A).to_csr()
+        return self._reordering.undo(csr) if self._reordering else csr
+
+    def pattern(self) -> Csr | UserFunction:
+        """As `source`, perhaps without the values."""
+        return self._reordering.pattern if self._reordering else self.source()
+
+    def inward(self, vector: Array) -> Array:
+        """From the caller's numbering to the one in which the solver works."""
+        return vector[self._reordering.order] if self._reordering else vector
+
+    def outward(self, x: Array) -> Array:
+        """An iterate in the caller's numbering and the value type."""
+        x = x[self._reordering.position] if self._reordering else x
+        return x.astype(self.dtype, copy=False)
 
     def stage(self, source: Csr | UserFunction) -> Commit:
         """Do all of an update that can fail, and return the rest."""
@@ -60,9 +79,10 @@ class Setup:
         assert isinstance(source, Csr)
         csr = in_type(self.backend, "A", source, self.dtype)
         commit_preconditioner, unrounded = self.M.stage(csr), self._keep_unrounded(source)
+        permuted = self._permuted(csr)
 
         def commit() -> None:
-            A.set_values(csr)
+            A.set_values(permuted)
             commit_preconditioner()
             self._unrounded = unrounded
 
@@ -96,4 +116,7 @@ class Setup:
         """True residuals need the caller's own values, where `dtype` cannot hold them."""
         if np.can_cast(source.dtype, self.dtype):
             return None
-        return self.backend.matrix(source.astype(self.wide))
+        return self.backend.matrix(self._permuted(source.astype(self.wide)))
+
+    def _permuted(self, csr: Csr) -> Csr:
+        return self._reordering.apply(csr) if self._reordering else csr

@@ -1,18 +1,20 @@
 """Triangular systems, analysed once and solved many times."""
 
+import math
 import threading
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Csr
+from krylovgpu.backends.protocol import Array, Backend, Csr, DType, widened
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
-from krylovgpu.inputs.properties import invert_pivots, require_diagonal
+from krylovgpu.inputs.properties import diagonal_places, invert_pivots, require_diagonal
 from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.triangular.triangle import Triangle
 
+_LARGEST_BLOCK = 8
 _REMEDY = "The triangle is singular; if its diagonal stands for ones, pass unit_diagonal=True."
 
 
@@ -22,7 +24,7 @@ class TriangularPlan:
     Parameters
     ----------
     T : sparse matrix or dense array
-        Only the triangle named by `lower` is used.
+        Only the triangle named by `lower` is used. BSR blocks are put to use.
     lower : bool
         Describes `T` as given, before any transposition.
     unit_diagonal : bool
@@ -30,7 +32,7 @@ class TriangularPlan:
     transpose : {"N", "T", "C"}
         Solve with `T`, its transpose or its conjugate transpose.
     method : {"auto", "cusparse", "native"}
-        cuSPARSE's SpSV serves GPUs, and our own kernels the CPU.
+        cuSPARSE's SpSV and SpSM, or our own kernels, which are the only ones on the CPU.
     device : {"auto", "cpu", "cuda", "cuda:N"}
 
     Raises
@@ -71,13 +73,16 @@ class TriangularPlan:
                 self._triangle = self._triangle.transposed(backend, transpose == "C")
             self._check_diagonal(csr)
             self._csr = csr
-            self._solvers = {csr.dtype: self._triangle.solver(backend, csr.values)}
+            self._layout = {"block": _usable_block(backend, csr), "method": method}
+            self._solvers = {csr.dtype: self._triangle.solver(backend, csr.values, **self._layout)}
+            self._watches: dict[tuple[DType, int], _FiniteWatch] = {}
 
     @cached_property
     def levels(self) -> int:
         """The number of dependency levels: the rows of one level can be solved together."""
         with self._backend.active():
-            return self._backend.count_levels(self._triangle.sources, self._triangle.lower)
+            levels = self._backend.levels(self._triangle.sources, self._triangle.lower)
+            return int(levels.max()) + 1 if len(levels) else 0
 
     def solve(self, b: Any) -> Array:
         """Solve for a vector or an ``(n, k)`` block; the answer has the library and shape of `b`.
@@ -87,15 +92,18 @@ class TriangularPlan:
         given, backend = Vectors.checked("b", b, self.shape[0]), self._backend
         dtype = np.promote_types(self.dtype, given.dtype)
         with self._lock, backend.active():
-            columns = given.finite_columns(backend, dtype)
             if dtype not in self._solvers:
-                self._solvers[dtype] = self._triangle.solver(
-                    backend, self._csr.astype(dtype).values
-                )
-            solutions = backend.xp.empty_like(columns)
-            for column, solution in zip(columns, solutions, strict=True):
-                self._solvers[dtype].solve(column, solution)
-            return given.like(backend, solutions)
+                values = self._csr.astype(dtype).values
+                self._solvers[dtype] = self._triangle.solver(backend, values, **self._layout)
+            rhs = backend.adopt(given.array, dtype)
+            rhs = rhs.ravel() if given.count == 1 else rhs
+            if (dtype, rhs.size) not in self._watches:
+                self._watches[dtype, rhs.size] = _FiniteWatch(backend, rhs.size, dtype)
+            watch, y = self._watches[dtype, rhs.size], backend.xp.empty_like(rhs)
+            self._solvers[dtype].solve(rhs, y)
+            if watch.is_suspect(rhs.ravel()):
+                given.finite_columns(backend, dtype)
+            return given.deliver(backend, y).reshape(given.array.shape)
 
     def update(self, T: Any) -> None:
         """Take new values on the same pattern, or a part of it, with no new analysis."""
@@ -115,3 +123,23 @@ class TriangularPlan:
 
     def __repr__(self) -> str:
         return f"<TriangularPlan of {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
+
+
+class _FiniteWatch:
+    """Screens for NaN in one launch, queued behind the solve; a small solve takes no longer."""
+
+    def __init__(self, backend: Backend, size: int, dtype: DType) -> None:
+        self._backend, self._vectors = backend, backend.kernels("vectors", size, dtype)
+        self._sums = backend.xp.zeros(2, widened(dtype))
+
+    def is_suspect(self, values: Array) -> bool:
+        self._vectors.dots(values, values, self._sums)
+        return not math.isfinite(self._backend.to_host(self._sums)[1].real)
+
+
+def _usable_block(backend: Backend, csr: Csr) -> int:
+    """The size of BSR blocks, if they are small and the diagonal ones are all stored."""
+    size = csr.block_hint or 1
+    if not 1 < size <= _LARGEST_BLOCK or (diagonal_places(backend, csr) < 0).any():
+        return 1
+    return size

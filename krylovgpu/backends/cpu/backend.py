@@ -1,5 +1,6 @@
 """The CPU's implementation of `Backend`."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -9,13 +10,22 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from krylovgpu.backends.cpu import structure
+from krylovgpu.backends.cpu import rearranging, structure, wavefront
 from krylovgpu.backends.cpu.common import partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.loop import HostLoop
-from krylovgpu.backends.cpu.matrix import CsrMatrix
-from krylovgpu.backends.cpu.triangular import Substitution, count_levels
-from krylovgpu.backends.protocol import Array, Csr, DType, Factorization, reporting_exhaustion
+from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
+from krylovgpu.backends.cpu.substitution import Substitution
+from krylovgpu.backends.cpu.tridiagonal import BandedLu
+from krylovgpu.backends.protocol import (
+    Array,
+    Boost,
+    Csr,
+    DType,
+    Factorization,
+    TriangleLayout,
+    reporting_exhaustion,
+)
 
 
 class Kernels:
@@ -37,6 +47,8 @@ class CpuBackend:
     name = "cpu"
     xp: Any = np
     triangular_methods: tuple[str, ...] = ("native",)
+    # A few threads find enough parallel work in natural order, which needs fewer steps.
+    multicolor_from_rows = math.inf
 
     def active(self) -> AbstractContextManager[None]:
         return reporting_exhaustion("The host")
@@ -57,9 +69,7 @@ class CpuBackend:
         return sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)
 
     def from_triplets(self, n: int, rows: Array, columns: Array, values: Array) -> Csr:
-        tidy = sp.coo_array((values, (rows, columns)), shape=(n, n)).tocsr()
-        indptr, indices = (a.astype(np.int32, copy=False) for a in (tidy.indptr, tidy.indices))
-        return Csr(indptr, indices, tidy.data)
+        return rearranging.from_scipy(sp.coo_array((values, (rows, columns)), (n, n)).tocsr())
 
     def entry_rows(self, indptr: Array, nnz: int) -> Array:
         return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
@@ -70,20 +80,39 @@ class CpuBackend:
         return positions
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
-        position = structure.first_asymmetry(csr.indptr, csr.indices, csr.values, roots, tolerance)
-        return None if position < 0 else position
+        firsts = np.full(len(partial_sums(csr.n, csr.dtype)), csr.nnz)
+        structure.first_asymmetry(firsts, *unsigned_arrays(csr), roots, tolerance)
+        position = int(firsts.min(initial=csr.nnz))
+        return None if position == csr.nnz else position
 
-    def count_levels(self, csr: Csr, lower: bool) -> int:
-        return count_levels(csr, lower)
+    def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
+        return rearranging.permute(csr, order, position)
+
+    def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
+        return rearranging.triangle(csr, lower, strict)
+
+    def transpose(self, csr: Csr) -> Csr:
+        return rearranging.transpose(csr)
+
+    def levels(self, csr: Csr, lower: bool) -> Array:
+        return wavefront.levels(csr.indptr, csr.indices, lower)
+
+    def colors(self, csr: Csr) -> Array:
+        return wavefront.colors(csr.indptr, csr.indices)
 
     def matrix(self, csr: Csr) -> CsrMatrix:
         return CsrMatrix(csr)
 
-    def triangular_solver(self, csr: Csr, lower: bool, unit: bool) -> Substitution:
-        return Substitution(csr, lower, unit)
+    def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> Substitution:
+        return Substitution(csr, layout)
 
-    def factorizer(self, kind: Factorization, csr: Csr) -> RowFactorizer:
-        return RowFactorizer(kind, csr)
+    def tridiagonal_solver(self, bands: Array) -> BandedLu:
+        return BandedLu(bands)
+
+    def factorizer(
+        self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
+    ) -> RowFactorizer:
+        return RowFactorizer(kind, csr, boost)  # on full blocks, the block form is the scalar one
 
     def kernels(self, family: str, n: int, dtype: DType, sums: int = 2) -> Kernels:
         return Kernels(family, partial_sums(n, dtype, sums))

@@ -11,22 +11,26 @@ import numpy as np
 from krylovgpu.backends.cpu.common import abs2
 from krylovgpu.backends.cpu.structure import find
 from krylovgpu.backends.cpu.threads import serial
-from krylovgpu.backends.protocol import Array, Csr, Factorization
+from krylovgpu.backends.protocol import Array, Boost, Csr, Factorization
 
 
 class RowFactorizer:
-    def __init__(self, kind: Factorization, csr: Csr) -> None:
+    def __init__(self, kind: Factorization, csr: Csr, boost: Boost | None) -> None:
+        tiny, replacement = boost or (-1.0, 0)
         self._kernel = {"ilu0": _incomplete_lu, "ic0": _incomplete_cholesky}[kind]
+        self._boost = (tiny, csr.dtype.type(replacement)) if kind == "ilu0" else ()
         self._indptr, self._indices = csr.indptr, csr.indices
 
     def factorize(self, values: Array) -> int | None:
         slots = np.full(len(self._indptr) - 1, -1, np.int32)
-        row = self._kernel(self._indptr, self._indices, values, slots)
+        row = self._kernel(self._indptr, self._indices, values, slots, *self._boost)
         return None if row < 0 else row
 
 
 @serial
-def _incomplete_lu(indptr: Array, indices: Array, values: Array, slots: Array) -> int:
+def _incomplete_lu(
+    indptr: Array, indices: Array, values: Array, slots: Array, tiny: float, replacement: complex
+) -> int:
     """`slots` maps a column to its place in the current row; older rows' places are lower."""
     pivots = np.empty_like(slots)
     for row in range(len(slots)):
@@ -47,6 +51,8 @@ def _incomplete_lu(indptr: Array, indices: Array, values: Array, slots: Array) -
                     source = find(indptr, indices, above, indices[target])
                     if source >= 0:
                         values[target] -= factor * values[source]
+        if abs(values[pivots[row]]) <= tiny:
+            values[pivots[row]] = replacement
         if values[pivots[row]] == 0:
             return row
     return -1

@@ -1,20 +1,25 @@
 """Set-up kernels that search a sparsity pattern; the twin of `structure.cu`."""
 
-from krylovgpu.backends.cpu.threads import serial
+import numpy as np
+from numba import prange
+
+from krylovgpu.backends.cpu.common import bounds
+from krylovgpu.backends.cpu.threads import inlined, serial, threaded
 from krylovgpu.backends.protocol import Array
 
 
-@serial
+@inlined
 def find(indptr: Array, indices: Array, row: int, column: int) -> int:
     """Where (row, column) is stored, or −1."""
-    low, high = indptr[row], indptr[row + 1]
+    low, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+    high, one = end, np.uint64(1)
     while low < high:
-        middle = (low + high) // 2
+        middle = (low + high) >> one
         if indices[middle] < column:
-            low = middle + 1
+            low = middle + one
         else:
             high = middle
-    return low if low < indptr[row + 1] and indices[low] == column else -1
+    return int(np.int64(low)) if low < end and indices[low] == column else -1
 
 
 @serial
@@ -23,15 +28,17 @@ def locate(indptr: Array, indices: Array, rows: Array, columns: Array, positions
         positions[k] = find(indptr, indices, rows[k], columns[k])
 
 
-@serial
+@threaded(reorder_sums=False)
 def first_asymmetry(
-    indptr: Array, indices: Array, values: Array, roots: Array, tolerance: float
-) -> int:
-    for row in range(len(indptr) - 1):
-        for k in range(indptr[row], indptr[row + 1]):
-            column = indices[k]
-            mirror = find(indptr, indices, column, row)
-            gap = abs(values[k] - values[mirror].conjugate() if mirror >= 0 else values[k])
-            if gap > tolerance * max(abs(values[k]), roots[row] * roots[column]):
-                return k
-    return -1
+    firsts: Array, indptr: Array, indices: Array, values: Array, roots: Array, tolerance: float
+) -> None:
+    """Lowers each chunk's entry of `firsts` to the place of its first asymmetric entry."""
+    for chunk in prange(len(firsts)):
+        first, last = bounds(chunk, len(roots))
+        for row in range(np.int64(first), np.int64(last)):
+            for k in range(indptr[row], indptr[row + 1]):
+                column = indices[k]
+                mirror = find(indptr, indices, column, row)
+                gap = abs(values[k] - values[mirror].conjugate() if mirror >= 0 else values[k])
+                if gap > 0 and gap > tolerance * max(abs(values[k]), roots[row] * roots[column]):
+                    firsts[chunk] = min(firsts[chunk], k)

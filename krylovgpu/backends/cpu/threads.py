@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, cast
 
 import numba
+import numpy as np
 
 from krylovgpu.backends.protocol import Array
 
@@ -38,6 +39,16 @@ if hasattr(os, "register_at_fork"):
 def serial(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that runs on one thread, or that other kernels call."""
     return numba.njit(function, fastmath=False, **_OPTIONS)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper into its callers: a call would count references to each array it passes."""
+    return numba.njit(function, forceinline=True, fastmath=False, **_OPTIONS)
+
+
+def thread_shares() -> Array:
+    """The first argument for a threaded kernel that shares out its own work."""
+    return np.empty(max(_THREADED_FROM_CHUNKS, numba.config.NUMBA_NUM_THREADS))
 
 
 def threaded(*, reorder_sums: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,5 +1,6 @@
 """Vector kernels that every method uses; the twin of `vectors.cu`."""
 
+import numpy as np
 from numba import prange
 
 from krylovgpu.backends.cpu.common import abs2, add_up, bounds, wide_product
@@ -39,3 +40,15 @@ def accumulate(partials: Array, x: Array, factor: float, d: Array, out: Array) -
         first, last = bounds(chunk, len(x))
         for i in range(first, last):
             out[i] = d.dtype.type(x[i] + factor * d[i])
+
+
+@threaded(reorder_sums=False)
+def multiply_blocks(partials: Array, size: int, blocks: Array, x: Array, y: Array) -> None:
+    """y = D x for a block diagonal D; blocks[c, i] is row i's entry in column c of its block"""
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(x))
+        for i in range(np.int64(first), np.int64(last)):
+            corner, total = i - i % size, y.dtype.type(0)
+            for c in range(min(size, len(x) - corner)):
+                total += blocks[c, i] * x[corner + c]
+            y[i] = total

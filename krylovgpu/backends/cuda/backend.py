@@ -7,28 +7,32 @@ from typing import Any
 import cupy
 import numpy as np
 
+from krylovgpu.backends.cuda import substitution, wavefront
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
-from krylovgpu.backends.cuda.cusparse.triangular import SpSV
-from krylovgpu.backends.cuda.launch import Kernels
+from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
+from krylovgpu.backends.cuda.cusparse.tridiagonal import Gtsv
+from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels
 from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
 from krylovgpu.backends.cuda.matrix import store
 from krylovgpu.backends.protocol import (
     MAX_ENTRIES,
     Array,
+    Boost,
     Csr,
     DType,
     Factorization,
     Matrix,
+    TriangleLayout,
+    TriangularSolver,
     reporting_exhaustion,
 )
 from krylovgpu.errors import DeviceError
 
-_ANY_VALUES = np.dtype(np.float64)  # for kernels that read indices alone
-
 
 class CudaBackend:
     xp: Any = cupy
-    triangular_methods: tuple[str, ...] = ("cusparse",)
+    triangular_methods: tuple[str, ...] = ("cusparse", "native")
+    multicolor_from_rows: float = 20_000
 
     def __init__(self, index: int) -> None:
         count = cupy.cuda.runtime.getDeviceCount()
@@ -83,12 +87,12 @@ class CudaBackend:
 
     def entry_rows(self, indptr: Array, nnz: int) -> Array:
         rows = cupy.empty(nnz, np.int32)
-        Kernels("structure", nnz, _ANY_VALUES).entry_rows(indptr, len(indptr) - 1, rows)
+        Kernels("structure", nnz, NO_VALUES).entry_rows(indptr, len(indptr) - 1, rows)
         return rows
 
     def locate(self, csr: Csr, rows: Array, columns: Array) -> Array:
         positions = cupy.empty(len(rows), np.int32)
-        kernels = Kernels("structure", len(rows), _ANY_VALUES)
+        kernels = Kernels("structure", len(rows), NO_VALUES)
         kernels.locate(csr.indptr, csr.indices, rows, columns, positions)
         return positions
 
@@ -100,20 +104,46 @@ class CudaBackend:
         position = first.item()
         return None if position == MAX_ENTRIES else position
 
-    def count_levels(self, csr: Csr, lower: bool) -> int:
-        # SpSV does not tell its levels, and counting them is one sequential pass.
-        from krylovgpu.backends.cpu.triangular import count_levels
+    def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
+        rows, places = self.entry_rows(csr.indptr, csr.nnz), cupy.arange(csr.nnz, dtype=np.int32)
+        return self.from_triplets(csr.n, position[rows], position[csr.indices], places)
 
-        return count_levels(Csr(csr.indptr.get(), csr.indices.get(), None), lower)
+    def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
+        rows = self.entry_rows(csr.indptr, csr.nnz)
+        near, far = (csr.indices, rows) if lower else (rows, csr.indices)
+        places = cupy.flatnonzero(near < far if strict else near <= far).astype(np.int32)
+        indptr = cupy.searchsorted(places, csr.indptr).astype(np.int32)
+        return Csr(indptr, csr.indices[places], places)
+
+    def transpose(self, csr: Csr) -> Csr:
+        order = cupy.argsort(csr.indices)  # stable, so each column's rows stay sorted
+        indptr = cupy.searchsorted(csr.indices[order], cupy.arange(csr.n + 1, dtype=np.int32))
+        rows = self.entry_rows(csr.indptr, csr.nnz)
+        return Csr(indptr.astype(np.int32), rows[order], csr.values[order])
+
+    def levels(self, csr: Csr, lower: bool) -> Array:
+        return wavefront.levels(csr, lower)
+
+    def colors(self, csr: Csr) -> Array:
+        return wavefront.colors(csr)
 
     def matrix(self, csr: Csr) -> Matrix:
         return store(csr)
 
-    def triangular_solver(self, csr: Csr, lower: bool, unit: bool) -> SpSV:
-        return SpSV(csr, lower, unit)
+    def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver:
+        if layout.method == "native" or (
+            layout.method == "auto" and substitution.suits(csr, layout)
+        ):
+            return substitution.Substitution(csr, layout)
+        return CusparseTriangle(csr, layout.lower, layout.unit)
 
-    def factorizer(self, kind: Factorization, csr: Csr) -> CusparseFactorizer:
-        return CusparseFactorizer(kind, csr)
+    def tridiagonal_solver(self, bands: Array) -> Gtsv:
+        return Gtsv(bands)
+
+    def factorizer(
+        self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
+    ) -> CusparseFactorizer:
+        return CusparseFactorizer(kind, csr, block, boost)
 
     def kernels(self, family: str, n: int, dtype: DType, sums: int = 2) -> Kernels:
         return Kernels(family, n, dtype, sums)

@@ -5,11 +5,19 @@ from functools import cache
 from typing import Any
 
 import cupy
+import numpy as np
 
 from krylovgpu.backends.cuda import sources
-from krylovgpu.backends.protocol import DType, widened
+from krylovgpu.backends.protocol import Array, DType, widened
 
+NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices alone
 _SCRATCH_HEADER_BYTES = 16
+
+
+def as_struct(*fields: Array) -> Array:
+    """One kernel argument of `Index` and pointer fields. The caller keeps the arrays alive."""
+    words = [field.data.ptr if isinstance(field, cupy.ndarray) else field or 0 for field in fields]
+    return np.array([tuple(words)], [(f"field{k}", np.uint64) for k in range(len(words))])
 
 
 @cache

@@ -33,7 +33,7 @@ def _by_vector_type(family: str, n: int, dtype: DType, **defines: Any) -> dict[D
 
 
 class SlicedMatrix:
-    """See `sliced.cu`. It takes no more memory than CSR, and less if the band is narrow."""
+    """See `slices.cuh`. It takes no more memory than CSR, and less if the band is narrow."""
 
     capturable = True
 

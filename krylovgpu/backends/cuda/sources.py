@@ -20,8 +20,10 @@ def source(family: str, dtype: DType, **defines: object) -> str:
     }
     parts = [f"#define {name} {value}" for name, value in defines.items()]
     parts.append(f"enum Outcome {{ {', '.join(f'{o.name} = {o.value}' for o in Outcome)} }};")
-    for name in ("common.cuh", f"{family}.cu"):
-        # Without its comments the text is ASCII, which CuPy can write out in any locale.
-        code = re.sub("//.*", "", (KERNEL_FILES / name).read_text("utf-8"))
-        parts += [f'#line 1 "{name}"', code]
-    return "\n".join(parts)
+    return "\n".join([*parts, _code("common.cuh"), _code(f"{family}.cu")])
+
+
+def _code(name: str) -> str:
+    # Without its comments the text is ASCII, which CuPy can write out in any locale.
+    code = re.sub("//.*", "", (KERNEL_FILES / name).read_text("utf-8"))
+    return re.sub('#include "(.*)"', lambda match: _code(match[1]), code)

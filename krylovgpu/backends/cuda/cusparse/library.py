@@ -11,8 +11,10 @@ from functools import cache
 from typing import Any
 
 import cupy
+import numpy as np
 from cuda import pathfinder
 
+from krylovgpu.backends.protocol import DType
 from krylovgpu.errors import DeviceError
 
 # By NumPy's type character: the letter in a routine's name, and the `cudaDataType`.
@@ -93,6 +95,11 @@ class Owned:
 
 def _destroy(routine: str, pointer: ctypes.c_void_p, kept_until_now: Handle) -> None:
     call(routine, pointer)
+
+
+def on_host(value: complex, dtype: DType) -> ctypes.c_void_p:
+    """A pointer to a scalar, which it keeps alive."""
+    return np.full(1, value, dtype).ctypes.data_as(ctypes.c_void_p)
 
 
 def new_buffer(size: int) -> Any:

@@ -35,8 +35,8 @@ using Wide = double;
 #endif
 using Index = long long;
 
-constexpr unsigned ALL_LANES = 0xffffffffu;
-constexpr int WARPS = THREADS / 32;
+[[maybe_unused]] constexpr unsigned ALL_LANES = 0xffffffffu;
+[[maybe_unused]] constexpr int WARPS = THREADS / 32;
 
 template <class R> __device__ R real_part(R a) { return a; }
 template <class R> __device__ R real_part(Complex<R> a) { return a.re; }

@@ -1,34 +1,19 @@
-// Sliced storage: a warp owns 32 rows and a thread owns one. A slice holds the first entries of
-// its rows side by side, then the second ones, and so on. A row that has run out takes no place,
-// so there is no padding. Columns are stored as offsets from the row, in the type OFFSET.
+// The product in sliced storage. Columns are stored as offsets from the row, in the type OFFSET.
+
+#include "slices.cuh"
 
 using Offset = OFFSET;
 constexpr int BATCH = 4;  // entries of a row whose loads are in flight together
 
-// Walks along one row. The whole warp must call.
-struct RowWalk {
-    unsigned next;
-    int length;
-
-    __device__ RowWalk(Index n, Index row, const int* starts, const unsigned char* lengths)
-        : next(starts[row / 32]), length(row < n ? lengths[row] : 0) {}
-
-    __device__ bool any_row_has(int k) const { return __any_sync(ALL_LANES, k < length); }
-
-    // The place of entry k, if the row has one; k must count up from 0.
-    __device__ unsigned place(int k) {
-        const unsigned present = __ballot_sync(ALL_LANES, k < length);
-        const unsigned mine = next + __popc(present & ((1u << lane_id()) - 1));
-        next += __popc(present);
-        return mine;
-    }
-};
+__device__ RowWalk walk_of(Index n, Index row, const int* starts, const unsigned char* lengths) {
+    return {unsigned(starts[row / 32]), row < n ? lengths[row] : 0};
+}
 
 template <class Move>
 __device__ void for_each_entry(Index n, const int* starts, const unsigned char* lengths,
                                const int* indptr, Move move) {
     FOR_EACH_IN_STEP(row) {
-        RowWalk walk(n, row, starts, lengths);
+        RowWalk walk = walk_of(n, row, starts, lengths);
         for (int k = 0; walk.any_row_has(k); ++k) {
             const unsigned place = walk.place(k);
             if (k < walk.length) move(int(row), indptr[row] + k, place);
@@ -59,7 +44,7 @@ KERNEL(multiply, const int* __restrict__ starts, const unsigned char* __restrict
        Wide* sums) {
     Wide mine[2] = {};
     FOR_EACH_IN_STEP(row) {
-        RowWalk walk(n, row, starts, lengths);
+        RowWalk walk = walk_of(n, row, starts, lengths);
         const VECTOR partner = w && row < n ? w[row] : VECTOR(0);
         VECTOR sum = VECTOR(0);
         for (int k = 0; walk.any_row_has(k); k += BATCH) {

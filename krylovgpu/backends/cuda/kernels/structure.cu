@@ -51,3 +51,15 @@ KERNEL(sum_runs, const Index* starts, const T* values, T* out) {
         out[k] = sum;
     }
 }
+
+// Where each entry of a pattern of full blocks lies among the values of its BSR form.
+KERNEL(place_in_blocks, const int* indptr, Index rows, const int* indices, Index size,
+       const int* block_indptr, int* block_indices, int* places) {
+    const int width = size;
+    FOR_EACH(k) {
+        const int row = row_of(indptr, rows, k), column = indices[k];
+        const int block = block_indptr[row / width] + (int(k) - indptr[row]) / width;
+        if (row % width == 0 && column % width == 0) block_indices[block] = column / width;
+        places[k] = (block * width + row % width) * width + column % width;
+    }
+}

@@ -21,3 +21,15 @@ KERNEL(scaled_square, const Wide* wide, double factor, Wide* sums) {
 KERNEL(accumulate, const Wide* x, double factor, const T* d, Wide* out) {
     FOR_EACH(i) out[i] = Wide(T(x[i] + factor * Wide(d[i])));
 }
+
+// y = D x for a block diagonal D; blocks[c, i] is the entry of row i in column c of its block
+KERNEL(multiply_blocks, Index size, const T* __restrict__ blocks, const T* __restrict__ x,
+       T* __restrict__ y) {
+    FOR_EACH(i) {
+        const int corner = int(i) - int(i) % int(size), width = min(size, n - corner);
+        T sum = T(0);
+#pragma unroll 4
+        for (int c = 0; c < width; ++c) sum += load_once(blocks + c * n + i) * x[corner + c];
+        y[i] = sum;
+    }
+}

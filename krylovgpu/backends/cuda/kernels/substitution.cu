@@ -1,0 +1,158 @@
+// Triangular solves. Rows are stored level by level in slices, and no slice spans two levels.
+//
+// Each row has been multiplied by the inverse of its diagonal block, so the rows of a block are
+// independent too, and nothing is left to divide once a row's inputs arrive:
+//     xᵢ = Σ inverses · (its block of b) − Σ over its strips of weights · (a block of x)
+// A strip is one row of an off-diagonal block: one column index and BLOCK weights.
+
+#include "slices.cuh"
+#include "tickets.cuh"
+
+#if IS_COMPLEX
+using Weight = Complex<WEIGHT_REAL>;
+#else
+using Weight = WEIGHT_REAL;
+#endif
+
+// A position is a row's place in level order. Arrays with BLOCK values an item hold BLOCK planes.
+struct Rows {
+    Index count, strips;
+    const int *slice_positions, *slice_strips, *lengths;
+    const int* order;  // the row at each position; null if they are the same
+    int* columns;      // as positions
+    Weight* weights;
+    T* inverses;       // null for ones
+
+    __device__ int position(Index slice) const {
+        const int mine = slice_positions[slice] + lane_id();
+        return mine < slice_positions[slice + 1] ? mine : -1;
+    }
+    __device__ RowWalk walk(Index slice, int position) const {
+        return {unsigned(slice_strips[slice]), position < 0 ? 0 : lengths[position]};
+    }
+};
+
+// n is 32 for each slice.
+KERNEL(fill, Rows rows, const int* positions, Index lower, Index unit, const int* indptr,
+       const int* indices, const T* values) {
+    FOR_EACH(i) {
+        const int position = rows.position(i / 32);
+        RowWalk walk = rows.walk(i / 32, position);
+        const int row = position < 0 ? 0 : rows.order ? rows.order[position] : position;
+        const int* pointers = indptr + row - row % BLOCK;
+        T inverse[BLOCK];  // solves  inverse · (the diagonal block) = this row of the identity
+        for (int step = 0; step < BLOCK && position >= 0; ++step) {
+            const int c = lower ? BLOCK - 1 - step : step;
+            const auto entry = [&](int s) {
+                return values[lower ? pointers[s] + walk.length * BLOCK + c : pointers[s] + c - s - unit];
+            };
+            T sum = T(c == row % BLOCK ? 1 : 0);
+            for (int s = lower ? c + 1 : 0; s < (lower ? BLOCK : c); ++s) sum -= inverse[s] * entry(s);
+            inverse[c] = unit ? sum : sum / entry(c);
+            if (rows.inverses) rows.inverses[c * rows.count + position] = inverse[c];
+        }
+        for (int k = 0; walk.any_row_has(k); ++k) {
+            const unsigned place = walk.place(k);
+            if (k >= walk.length) continue;
+            // From the far end, so that the strip that is ready last comes last.
+            const auto strip = [&](int s) {
+                return lower ? pointers[s] + k * BLOCK : pointers[s + 1] - (k + 1) * BLOCK;
+            };
+            const int column = indices[strip(0)];
+            rows.columns[place] = positions ? positions[column] : column;
+            for (int c = 0; c < BLOCK; ++c) {
+                T sum = T(0);
+                for (int s = 0; s < BLOCK; ++s) sum += inverse[s] * values[strip(s) + c];
+                rows.weights[c * rows.strips + place] = Weight(sum);
+            }
+        }
+    }
+}
+
+// An unknown that is still awaited has every bit set. That is a NaN, which no result may be.
+__device__ inline bool is_awaited(float a) { return __float_as_int(a) == -1; }
+__device__ inline bool is_awaited(double a) { return __double2hiint(a) == -1; }
+template <class R> __device__ bool is_awaited(Complex<R> a) { return is_awaited(a.re) || is_awaited(a.im); }
+
+template <class R> __device__ R look_at(const R* p) { return *(const volatile R*)p; }
+template <class R> __device__ Complex<R> look_at(const Complex<R>* p) {
+    return {look_at(&p->re), look_at(&p->im)};
+}
+
+template <class R> __device__ void publish(R* p, R a) {
+    *(volatile R*)p = is_awaited(a) ? R(__int_as_float(0x7fc00000)) : a;
+}
+template <class R> __device__ void publish(Complex<R>* p, Complex<R> a) {
+    publish(&p->re, a.re);
+    publish(&p->im, a.im);
+}
+
+// b has `stride` columns; `known` holds unknowns by position. The whole warp must call.
+template <bool WAITS>
+__device__ T solve_row(const Rows& rows, Index slice, int position, int row, const T* b,
+                       Index stride, const T* known) {
+    RowWalk walk = rows.walk(slice, position);
+    T sum = T(0);
+    if (position >= 0) {
+#pragma unroll
+        for (int c = 0; c < BLOCK; ++c) {
+            const T given = b[(row - row % BLOCK + c) * stride];
+            sum += rows.inverses ? load_once(rows.inverses + c * rows.count + position) * given : given;
+        }
+    }
+    for (int k = 0; walk.any_row_has(k); k += STRIPS_AT_ONCE) {
+        int column[STRIPS_AT_ONCE];
+        Weight weight[STRIPS_AT_ONCE][BLOCK];
+        T input[STRIPS_AT_ONCE][BLOCK];
+#pragma unroll
+        for (int e = 0; e < STRIPS_AT_ONCE; ++e) {
+            const unsigned place = walk.place(k + e);
+            const bool has = k + e < walk.length;
+            column[e] = has ? load_once(rows.columns + place) : -1;
+#pragma unroll
+            for (int c = 0; c < BLOCK; ++c)
+                weight[e][c] = has ? load_once(rows.weights + c * rows.strips + place) : Weight(0);
+        }
+#define FOR_INPUTS _Pragma("unroll") for (int e = 0; e < STRIPS_AT_ONCE; ++e) _Pragma("unroll") for (int c = 0; c < BLOCK; ++c)
+        FOR_INPUTS {
+            const T* address = known + column[e] + c;
+            input[e][c] = column[e] < 0 ? T(0) : WAITS ? look_at(address) : *address;
+        }
+        while (WAITS) {
+            bool awaited = false;
+            FOR_INPUTS awaited |= is_awaited(input[e][c]);
+            if (!awaited) break;
+            FOR_INPUTS if (is_awaited(input[e][c])) input[e][c] = look_at(known + column[e] + c);
+        }
+        FOR_INPUTS sum -= T(weight[e][c]) * input[e][c];
+    }
+    return sum;
+}
+
+// One level, where positions are rows; n is 32 for each of its slices.
+KERNEL(solve_level, Rows rows, Index first_slice, const T* b, T* x) {
+    FOR_EACH(i) {
+        const Index slice = first_slice + i / 32;
+        const int row = rows.position(slice);
+        const T value = solve_row<false>(rows, slice, row, row, b, 1, x);
+        if (row >= 0) x[row] = value;
+    }
+}
+
+// All levels in one launch, for each of `width` columns. `known` starts with every bit set, and
+// its entry after the unknowns counts tickets.
+KERNEL(solve_waiting, Rows rows, Index slices, Index width, const T* b, T* x, T* known) {
+    int* counter = reinterpret_cast<int*>(known + width * rows.count);
+    for (Index first; (first = next_ticket(counter) * WARPS) < slices * width;) {
+        const Index item = first + threadIdx.x / 32;
+        if (item >= slices * width) continue;
+        const Index slice = width == 1 ? item : item / width, j = item - slice * width;
+        const int position = rows.position(slice), row = position < 0 ? 0 : rows.order[position];
+        T* mine = known + j * rows.count;
+        const T value = solve_row<true>(rows, slice, position, row, b + j, width, mine);
+        if (position >= 0) {
+            publish(mine + position, value);
+            x[row * width + j] = value;
+        }
+    }
+}

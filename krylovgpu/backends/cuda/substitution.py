@@ -1,0 +1,110 @@
+"""Our own triangular solves: the analysis and the launches for `substitution.cu`."""
+
+from functools import partial
+from itertools import pairwise
+
+import cupy
+import numpy as np
+
+from krylovgpu.backends.cuda import wavefront
+from krylovgpu.backends.cuda.launch import Kernels, as_struct
+from krylovgpu.backends.protocol import Array, Csr, TriangleLayout, narrowed
+
+_MOST_LAUNCHES = 64
+_LONGEST_ROW = 128  # in strips; a thread walks a whole row, while SpSV shares it out
+# Rows load their entries while they wait, but too many of them slow the cache with their polling.
+_LEVELS_IN_FLIGHT = 8
+_LONG_BATCH = 8
+
+
+def suits(csr: Csr, layout: TriangleLayout) -> bool:
+    return csr.n > 0 and int(cupy.diff(csr.indptr).max()) <= _LONGEST_ROW * layout.block
+
+
+class Substitution:
+    """A launch for each group of independent rows if those are few, else one in which rows wait."""
+
+    def __init__(self, csr: Csr, layout: TriangleLayout) -> None:
+        block, groups = layout.block, layout.groups
+        self._waits = groups is None or len(groups) > _MOST_LAUNCHES
+        lengths = (cupy.diff(csr.indptr) - int(not layout.unit)) // block
+        order = positions = None
+        if self._waits:
+            order, bounds = _level_order(csr, layout)
+            positions, lengths = cupy.empty_like(order), lengths[order]
+            positions[order] = cupy.arange(csr.n, dtype=np.int32)
+        else:
+            bounds = np.array(groups)
+        slice_positions, first_slices = _cut_slices(bounds)
+        ends = cupy.zeros(csr.n + 1, np.int32)
+        ends[1:] = cupy.cumsum(lengths, dtype=np.int32)
+        strips = int(ends[-1])
+
+        weight_type = narrowed(csr.dtype) if layout.single else csr.dtype
+        self._arrays = (
+            slice_positions,
+            ends[slice_positions],
+            lengths,
+            order,
+            cupy.empty(strips, np.int32),
+            cupy.empty((block, strips), weight_type),
+            None if layout.unit and block == 1 else cupy.empty((block, csr.n), csr.dtype),
+        )
+        self._rows = as_struct(csr.n, strips, *self._arrays)
+        self._source = (positions, int(layout.lower), int(layout.unit), csr.indptr, csr.indices)
+        self._slices, self._dtype = int(first_slices[-1]), csr.dtype
+        long_rows = self._waits and strips > 3 * csr.n
+        self._kernels = partial(
+            Kernels,
+            "substitution",
+            dtype=csr.dtype,
+            BLOCK=block,
+            STRIPS_AT_ONCE=max(1, min(_LONG_BATCH if long_rows else 4, 12 // block)),
+            WEIGHT_REAL="float" if np.finfo(weight_type).bits == 32 else "double",
+        )
+        self._whole = self._kernels(32 * self._slices)
+        self.set_values(csr.values)
+
+        if self._waits:
+            widths = np.diff(first_slices).astype(float)
+            self._in_flight = 32 * int(_LEVELS_IN_FLIGHT * (widths @ widths) / max(self._slices, 1))
+            self._for_vectors = self._waiting_launch(csr.n, 1)
+        else:
+            spans = list(pairwise(first_slices.tolist()))[:: 1 if layout.lower else -1]
+            self._levels = [(self._kernels(32 * (end - first)), first) for first, end in spans]
+
+    def set_values(self, values: Array) -> None:
+        self._whole.fill(self._rows, *self._source, values.astype(self._dtype, copy=False))
+
+    def solve(self, b: Array, x: Array) -> None:
+        if not self._waits:
+            for kernels, first_slice in self._levels:
+                kernels.solve_level(self._rows, first_slice, b, x)
+            return
+        width = 1 if b.ndim == 1 else b.shape[1]
+        kernels, known = self._for_vectors if width == 1 else self._waiting_launch(len(b), width)
+        known.data.memset_async(0xFF, known.nbytes)
+        kernels.solve_waiting(self._rows, self._slices, width, b, x, known)
+
+    def _waiting_launch(self, n: int, width: int) -> tuple[Kernels, Array]:
+        return self._kernels(self._in_flight * width), cupy.empty(n * width + 1, self._dtype)
+
+
+def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:
+    """The rows, level by level, and on the host the bounds of the levels among them."""
+    block = layout.block
+    levels = wavefront.levels(csr, layout.lower, block)
+    order = cupy.argsort(levels).astype(np.int32)
+    count = int(levels.max()) + 1 if csr.n else 0
+    bounds = cupy.searchsorted(levels[order], cupy.arange(count + 1, dtype=np.int32)).get()
+    if block > 1:
+        order = (order[:, None] * block + cupy.arange(block, dtype=np.int32)).ravel()
+    return order, bounds * block
+
+
+def _cut_slices(bounds: Array) -> tuple[Array, Array]:
+    """Each slice's first position, on the device, and each level's first slice, on the host."""
+    counts = -(-np.diff(bounds) // 32)
+    first_slices = np.append(0, np.cumsum(counts))
+    firsts = np.repeat(bounds[:-1] - 32 * first_slices[:-1], counts) + 32 * np.arange(counts.sum())
+    return cupy.asarray(np.append(firsts, bounds[-1]).astype(np.int32)), first_slices

@@ -1,0 +1,56 @@
+"""Block structure in a pattern: finding it, and filling the blocks out."""
+
+import numpy as np
+
+from krylovgpu.backends.protocol import MAX_ENTRIES, Backend, Csr
+from krylovgpu.errors import InputError
+
+_CANDIDATES = range(2, 9)
+_SAMPLE_ROWS = 840  # a multiple of every candidate
+# A scalar stencil fills about half of its 2×2 blocks.
+_LEAST_FILL = 0.58
+
+
+def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
+    """That of BSR input; else the size whose blocks are fullest in a sample of rows; else 1."""
+    if csr.block_hint and csr.block_hint <= largest:
+        return csr.block_hint
+    first = csr.n // 2 // _SAMPLE_ROWS * _SAMPLE_ROWS
+    indptr = backend.to_host(csr.indptr[first : first + _SAMPLE_ROWS + 1])
+    columns = backend.to_host(csr.indices[int(indptr[0]) : int(indptr[-1])])
+    rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    fills = {1: _LEAST_FILL}
+    for size in _CANDIDATES:
+        if csr.n % size == 0 and len(rows):
+            blocks = len(np.unique(rows // size * csr.n + columns // size))
+            fills[size] = len(rows) / (blocks * size**2)
+    # Full 6×6 blocks are full 2×2 and 3×3 blocks too.
+    return max(size for size, fill in fills.items() if fill >= 0.98 * max(fills.values()))
+
+
+def block_graph(backend: Backend, csr: Csr, size: int, with_diagonal: bool = False) -> Csr:
+    """A pattern with an entry for each block that holds any."""
+    if size == 1 and not with_diagonal:
+        return csr
+    xp, n = backend.xp, csr.n // size
+    rows, columns = backend.entry_rows(csr.indptr, csr.nnz) // size, csr.indices // size
+    if with_diagonal:
+        diagonal = xp.arange(n, dtype=np.int32)
+        rows, columns = xp.concatenate([rows, diagonal]), xp.concatenate([columns, diagonal])
+    return backend.from_triplets(n, rows, columns, xp.ones(len(rows), np.float32))
+
+
+def fill_out(backend: Backend, graph: Csr, size: int) -> Csr:
+    """The pattern in which each entry of `graph` is a full block. Its values are its rows."""
+    xp, nnz = backend.xp, graph.nnz * size**2
+    if nnz > MAX_ENTRIES:
+        raise InputError(
+            f"with its {size}×{size} blocks filled out, A has {nnz:,} entries, and one device "
+            f"takes {MAX_ENTRIES:,}; use a smaller block_size"
+        )
+    indptr = xp.zeros(graph.n * size + 1, np.int32)
+    indptr[1:] = xp.cumsum(xp.repeat(xp.diff(graph.indptr) * size, size))
+    rows = backend.entry_rows(indptr, nnz)
+    along = xp.arange(nnz, dtype=np.int32) - indptr[rows]
+    columns = graph.indices[graph.indptr[rows // size] + along // size] * size + along % size
+    return Csr(indptr, columns, rows)

@@ -1,0 +1,51 @@
+"""The matrix as it is factorised: reordered, and with its blocks filled out."""
+
+import numpy as np
+
+from krylovgpu import blocks, ordering
+from krylovgpu.backends.protocol import Array, Backend, Csr
+
+ORDERINGS = ("auto", "natural", "multicolor", "rcm")
+
+
+class Arrangement:
+    """Blocks move as wholes. `with_diagonal` stores a zero wherever the diagonal has a gap."""
+
+    def __init__(
+        self, backend: Backend, csr: Csr, name: str, block: int, with_diagonal: bool
+    ) -> None:
+        self.name, self.block, self._xp = name, block, backend.xp
+        self.groups: tuple[int, ...] | None = None  # the bounds of the colours
+        self.reordering: ordering.Reordering | None = None
+        graph = blocks.block_graph(backend, csr, block, with_diagonal)
+        block_order = None
+        if name == "multicolor":
+            block_order, bounds = ordering.multicolor(backend, graph)
+            self.groups = tuple(block * bound for bound in bounds)
+        elif name == "rcm":
+            block_order = ordering.reverse_cuthill_mckee(backend, graph)
+        if block_order is not None:
+            order = block_order[:, None] * block + self._xp.arange(block, dtype=np.int32)
+            self.reordering = ordering.Reordering(backend, csr, order.ravel())
+
+        self._filled = None  # its values are places in `csr`, or −1
+        if graph.nnz * block**2 > csr.nnz:
+            if block_order is not None:
+                graph = backend.permute(
+                    graph, block_order, ordering.inverse_of(backend, block_order)
+                )
+            full = blocks.fill_out(backend, graph, block)
+            places = backend.locate(csr, self._callers(full.values), self._callers(full.indices))
+            self._filled = full.with_values(places)
+
+    def apply(self, csr: Csr) -> Csr:
+        if self._filled is not None:
+            ending_in_zero = self._xp.concatenate([csr.values, self._xp.zeros(1, csr.dtype)])
+            return self._filled.with_values(ending_in_zero[self._filled.values])
+        return self.reordering.apply(csr) if self.reordering else csr
+
+    def callers_row(self, row: int) -> int:
+        return int(self._callers(row))
+
+    def _callers(self, rows: Array) -> Array:
+        return self.reordering.order[rows] if self.reordering else rows

@@ -1,0 +1,82 @@
+"""Scaling by small dense diagonal blocks."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.inputs.properties import take_entries, zero_pivot
+from krylovgpu.inputs.vectors import first_true
+from krylovgpu.preconditioners.base import Preconditioner
+from krylovgpu.preconditioners.block_size import check_block_size, settle_block_size
+from krylovgpu.preconditioners.inverse import Commit, Inverse
+
+_LARGEST_BLOCK = 64
+_REMEDY = "The diagonal block that holds this row is singular; try another block_size."
+
+
+@dataclass(frozen=True, repr=False)
+class BlockJacobi(Preconditioner):
+    """Multiplies by the inverses of the diagonal blocks, which are formed with pivoting.
+
+    Parameters
+    ----------
+    block_size : int, optional
+        At most 64; the last block may be shorter. By default that of a BSR matrix, or the size
+        from 2 to 8 that fits the pattern best.
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> kg.BlockJacobi(block_size=2).build([[0, 2, 9], [4, 0, 9], [9, 9, 5]]) @ [1, 1, 1]
+    array([0.25, 0.5 , 0.2 ])
+    """
+
+    block_size: int | None = None
+
+    def __post_init__(self) -> None:
+        check_block_size(self.block_size, _LARGEST_BLOCK)
+
+    def _set_up(self, backend: Backend, csr: Csr) -> Inverse:
+        size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
+        inverse = _InverseBlocks(backend, csr, size)
+        inverse.label, inverse.notes = repr(replace(self, block_size=size)), notes
+        return inverse
+
+
+class _InverseBlocks(Inverse):
+    def __init__(self, backend: Backend, csr: Csr, size: int) -> None:
+        self._backend, self._size = backend, size
+        xp = backend.xp
+        rows = xp.repeat(xp.arange(csr.n, dtype=np.int32), size)
+        columns = rows - rows % size + xp.arange(csr.n * size, dtype=np.int32) % size
+        self._places = backend.locate(csr, rows, columns)
+        self._inverses = self._invert(csr)
+        self._kernels = backend.kernels("vectors", csr.n, csr.dtype)
+
+    def apply(self, r: Array, z: Array) -> None:
+        self._kernels.multiply_blocks(self._size, self._inverses, r, z)
+
+    def stage(self, csr: Csr) -> Commit:
+        return partial(self._backend.xp.copyto, self._inverses, self._invert(csr))
+
+    def _invert(self, csr: Csr) -> Array:
+        """Gauss-Jordan elimination on all blocks at once; a short last one is padded with ones."""
+        xp, size, count = self._backend.xp, self._size, -(-csr.n // self._size)
+        work = xp.tile(xp.eye(size, dtype=csr.dtype), (count, 1, 2))
+        rows = work.reshape(count * size, 2 * size)[: csr.n]
+        rows[:, :size] = take_entries(self._backend, csr, self._places).reshape(csr.n, size)
+        every = xp.arange(count)
+        for c in range(size if count else 0):
+            largest = c + xp.abs(work[:, c:, c]).argmax(axis=1)
+            pivot_rows = work[every, largest]
+            work[every, largest] = work[:, c].copy()
+            with np.errstate(all="ignore"):
+                pivot_rows = pivot_rows / pivot_rows[:, c : c + 1]
+                work -= work[:, :, c : c + 1] * pivot_rows[:, None, :]
+            work[:, c] = pivot_rows
+            failed = first_true(~xp.isfinite(work).all(axis=(1, 2)))
+            if failed is not None:
+                raise zero_pivot("BlockJacobi", failed * size + c, "numerical", _REMEDY)
+        return xp.ascontiguousarray(rows[:, size:].T)

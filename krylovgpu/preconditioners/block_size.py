@@ -1,0 +1,21 @@
+"""The `block_size` option."""
+
+from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.blocks import detect_block_size
+from krylovgpu.errors import InputError
+from krylovgpu.inputs import options
+
+
+def check_block_size(given: int | None, largest: int) -> None:
+    if given is not None and options.count("block_size", given, least=1) > largest:
+        raise InputError(f"block_size must be at most {largest}, not {given}")
+
+
+def settle_block_size(
+    backend: Backend, csr: Csr, given: int | None, largest: int
+) -> tuple[int, tuple[str, ...]]:
+    """The size to use, and a note if it was chosen for the user."""
+    if given is not None:
+        return int(given), ()
+    size = detect_block_size(backend, csr, largest)
+    return size, (f"found {size}×{size} blocks" if size > 1 else "found no blocks; used size 1",)
