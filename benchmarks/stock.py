@@ -26,11 +26,13 @@ def scalar_recipe(A: Any, kind: str) -> Callable[[Any], Any]:
     """`csric02` or `csrilu02`, and SpSV."""
     backend, csr = backends.get("cuda"), Csr(A.indptr, A.indices, A.data.copy())
     if kind == "ic0":
-        csr = Triangle.of(backend, csr, lower=True).cut(csr.values)
+        csr = Triangle.of(backend, csr, lower=True).cut(backend, csr.values)
     CusparseFactorizer(kind, csr).factorize(csr.values)
     lower = Triangle.of(backend, csr, lower=True, unit=kind == "ilu0")
     upper = lower.transposed(backend, True) if kind == "ic0" else Triangle.of(backend, csr, False)
-    solves = (CusparseTriangle(t.cut(csr.values), t.lower, t.unit).solve for t in (lower, upper))
+    solves = (
+        CusparseTriangle(t.cut(backend, csr.values), t.lower, t.unit).solve for t in (lower, upper)
+    )
     return _in_turn(csr.n, *solves)
 
 

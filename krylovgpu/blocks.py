@@ -7,8 +7,8 @@ from krylovgpu.errors import InputError
 
 _CANDIDATES = range(2, 9)
 _SAMPLE_ROWS = 840  # a multiple of every candidate
-# A scalar stencil fills about half of its 2×2 blocks.
-_LEAST_FILL = 0.58
+# A scalar stencil fills 1 / size of each block that it touches.
+_WELL_FILLED = 0.58
 
 
 def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
@@ -19,13 +19,16 @@ def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
     indptr = backend.to_host(csr.indptr[first : first + _SAMPLE_ROWS + 1])
     columns = backend.to_host(csr.indices[int(indptr[0]) : int(indptr[-1])])
     rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
-    fills = {1: _LEAST_FILL}
+    fills = {}
     for size in _CANDIDATES:
         if csr.n % size == 0 and len(rows):
             blocks = len(np.unique(rows // size * csr.n + columns // size))
             fills[size] = len(rows) / (blocks * size**2)
-    # Full 6×6 blocks are full 2×2 and 3×3 blocks too.
-    return max(size for size, fill in fills.items() if fill >= 0.98 * max(fills.values()))
+    best = max(fills.values(), default=0)
+    if best >= _WELL_FILLED:  # full 6×6 blocks are full 2×2 and 3×3 blocks too
+        return max(size for size, fill in fills.items() if fill >= 0.98 * best)
+    # Large blocks may be sparse inside, yet more than twice as full as a stencil's.
+    return max((size for size, fill in fills.items() if fill > max(2 / size, 1 / 3)), default=1)
 
 
 def block_graph(backend: Backend, csr: Csr, size: int, with_diagonal: bool = False) -> Csr:

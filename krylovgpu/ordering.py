@@ -22,16 +22,16 @@ class Reordering:
     """``A[order][:, order]``, for any values on one pattern."""
 
     def __init__(self, backend: Backend, csr: Csr, order: Array) -> None:
-        self._xp = backend.xp
+        self._backend = backend
         self.order, self.position = order, inverse_of(backend, order)
         self.pattern = csr.pattern()
         self.sources = backend.permute(csr, order, self.position)
 
     def apply(self, csr: Csr) -> Csr:
-        return self.sources.with_values(csr.values[self.sources.values])
+        return self.sources.with_values(self._backend.take(csr.values, self.sources.values))
 
     def undo(self, permuted: Csr) -> Csr:
-        values = self._xp.empty_like(permuted.values)
+        values = self._backend.xp.empty_like(permuted.values)
         values[self.sources.values] = permuted.values
         return self.pattern.with_values(values)
 

@@ -191,6 +191,9 @@ class Backend(Protocol):
     def locate(self, csr: Csr, rows: Array, columns: Array) -> Array:
         """Where each (row, column) is stored, or −1."""
 
+    def take(self, values: Array, places: Array) -> Array:
+        """``values[places]`` for 32-bit places, with a zero for each −1."""
+
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
         """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, rootsᵢ · rootsⱼ)``."""
 

@@ -25,15 +25,8 @@ def diagonal_places(backend: Backend, csr: Csr) -> Array:
     return backend.locate(csr, rows, rows)
 
 
-def take_entries(backend: Backend, csr: Csr, places: Array) -> Array:
-    """The values at `places`, with a zero for each −1."""
-    if csr.nnz == 0:
-        return backend.xp.zeros(places.shape, csr.dtype)
-    return csr.values.take(places) * (places >= 0)
-
-
 def take_diagonal(backend: Backend, csr: Csr) -> Array:
-    return take_entries(backend, csr, diagonal_places(backend, csr))
+    return backend.take(csr.values, diagonal_places(backend, csr))
 
 
 def require_diagonal(backend: Backend, csr: Csr, user: str, remedy: str) -> Array:

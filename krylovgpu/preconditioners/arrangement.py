@@ -14,7 +14,7 @@ class Arrangement:
     def __init__(
         self, backend: Backend, csr: Csr, name: str, block: int, with_diagonal: bool
     ) -> None:
-        self.name, self.block, self._xp = name, block, backend.xp
+        self.name, self.block, self._backend = name, block, backend
         self.groups: tuple[int, ...] | None = None  # the bounds of the colours
         self.reordering: ordering.Reordering | None = None
         graph = blocks.block_graph(backend, csr, block, with_diagonal)
@@ -25,7 +25,7 @@ class Arrangement:
         elif name == "rcm":
             block_order = ordering.reverse_cuthill_mckee(backend, graph)
         if block_order is not None:
-            order = block_order[:, None] * block + self._xp.arange(block, dtype=np.int32)
+            order = block_order[:, None] * block + backend.xp.arange(block, dtype=np.int32)
             self.reordering = ordering.Reordering(backend, csr, order.ravel())
 
         self._filled = None  # its values are places in `csr`, or −1
@@ -40,8 +40,7 @@ class Arrangement:
 
     def apply(self, csr: Csr) -> Csr:
         if self._filled is not None:
-            ending_in_zero = self._xp.concatenate([csr.values, self._xp.zeros(1, csr.dtype)])
-            return self._filled.with_values(ending_in_zero[self._filled.values])
+            return self._filled.with_values(self._backend.take(csr.values, self._filled.values))
         return self.reordering.apply(csr) if self.reordering else csr
 
     def callers_row(self, row: int) -> int:

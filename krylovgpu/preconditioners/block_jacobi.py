@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from krylovgpu.backends.protocol import Array, Backend, Csr
-from krylovgpu.inputs.properties import take_entries, zero_pivot
+from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners.base import Preconditioner
 from krylovgpu.preconditioners.block_size import check_block_size, settle_block_size
@@ -66,7 +66,7 @@ class _InverseBlocks(Inverse):
         xp, size, count = self._backend.xp, self._size, -(-csr.n // self._size)
         work = xp.tile(xp.eye(size, dtype=csr.dtype), (count, 1, 2))
         rows = work.reshape(count * size, 2 * size)[: csr.n]
-        rows[:, :size] = take_entries(self._backend, csr, self._places).reshape(csr.n, size)
+        rows[:, :size] = self._backend.take(csr.values, self._places).reshape(csr.n, size)
         every = xp.arange(count)
         for c in range(size if count else 0):
             largest = c + xp.abs(work[:, c:, c]).argmax(axis=1)

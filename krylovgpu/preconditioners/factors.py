@@ -58,7 +58,7 @@ class Factors(Inverse):
 
     def stage(self, csr: Csr) -> Commit:
         values, remedies = self._factorize(self._arrangement.apply(csr))
-        lower, upper = self.lower.cut(values), self.upper.cut(values)
+        lower, upper = (t.cut(self._backend, values) for t in (self.lower, self.upper))
 
         def commit() -> None:
             self._forward.set_values(lower.values)
@@ -78,7 +78,10 @@ class Factors(Inverse):
         """The rows of the first block that failed. cuSPARSE reports neither overflow nor NaN."""
         xp = self._backend.xp
         with np.errstate(all="ignore"):
-            rows = [reported, first_true(~xp.isfinite(1 / factors.values.take(pivots)))]
+            rows = [
+                reported,
+                first_true(~xp.isfinite(1 / self._backend.take(factors.values, pivots))),
+            ]
         place = first_true(~xp.isfinite(factors.values))
         rows.append(None if place is None else factors.row_of(place))
         row = min((row for row in rows if row is not None), default=None)
@@ -125,7 +128,7 @@ class BuiltFactorization(BuiltPreconditioner):
     def _export(self, triangle: Triangle) -> Any:
         backend, home = self._backend, backends.get(self._home)
         with self._lock, backend.active():
-            factor = triangle.cut(self._inverse.values)
+            factor = triangle.cut(backend, self._inverse.values)
             if triangle.unit:
                 factor = _with_unit_diagonal(backend, factor)
             arrays = (factor.indptr, factor.indices, factor.values)

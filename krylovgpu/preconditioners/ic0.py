@@ -78,21 +78,24 @@ class _CholeskyFactors(Factors):
         backend = self._backend
         self._pivot_places(arranged, _NOT_DEFINITE)
         self._half = Triangle.of(backend, arranged, lower=True)
-        half = self._half.cut(arranged.values)
+        half = self._half.cut(backend, arranged.values)
         self._factorizer = backend.factorizer("ic0", half, self._arrangement.block)
         every_place = backend.xp.arange(half.nnz, dtype=np.int32)
         self.lower = replace(self._half, sources=half.with_values(every_place))
         self.upper = self.lower.transposed(backend, conjugate=True)
 
     def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
-        factor, automatic = self._half.cut(arranged.values), self.settings.shift == "auto"
+        factor, automatic = (
+            self._half.cut(self._backend, arranged.values),
+            self.settings.shift == "auto",
+        )
         pivots = factor.indptr[1:] - 1
-        diagonal = shifted = factor.values.take(pivots).real
+        diagonal = shifted = self._backend.take(factor.values, pivots).real
         definite = first_true(diagonal <= 0) is None  # else no shift can help
         shifts = _AUTOMATIC_SHIFTS if automatic else (float(self.settings.shift),)
         for attempt, shift in enumerate(shifts if definite else shifts[:1]):
             if attempt:
-                factor = self._half.cut(arranged.values)
+                factor = self._half.cut(self._backend, arranged.values)
             if shift:
                 with np.errstate(over="ignore"):
                     factor.values[pivots] = shifted = (1 + shift) * diagonal

@@ -7,7 +7,7 @@ import numpy as np
 
 from krylovgpu.backends.protocol import Array, Backend, Csr, TridiagonalSolver
 from krylovgpu.inputs import options
-from krylovgpu.inputs.properties import take_entries, zero_pivot
+from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.preconditioners.base import Preconditioner
 from krylovgpu.preconditioners.inverse import Commit, Inverse
 
@@ -76,7 +76,7 @@ class _Lines(Inverse):
     def _bands(self, csr: Csr) -> Array:
         bands = self._backend.xp.zeros((3, max(csr.n, _FEWEST_ROWS)), csr.dtype)
         bands[1] = 1
-        bands[:, : csr.n] = take_entries(self._backend, csr, self._places)
+        bands[:, : csr.n] = self._backend.take(csr.values, self._places)
         return bands
 
     def _checked_solver(self, bands: Array) -> TridiagonalSolver:

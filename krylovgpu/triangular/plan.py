@@ -111,7 +111,7 @@ class TriangularPlan:
         with self._lock, backend.active():
             csr = in_type(backend, "T", given.on_pattern(backend, self._csr), self.dtype)
             self._check_diagonal(csr)
-            values = self._triangle.cut(csr.values).values
+            values = self._triangle.cut(backend, csr.values).values
             for solver in self._solvers.values():
                 solver.set_values(values)
             self._csr.values[:] = csr.values

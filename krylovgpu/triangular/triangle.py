@@ -24,10 +24,12 @@ class Triangle:
         sources = backend.transpose(self.sources)
         return Triangle(sources, not self.lower, self.unit, self.conjugated != conjugate)
 
-    def cut(self, source_values: Array) -> Csr:
-        values = source_values.take(self.sources.values)
-        return self.sources.with_values(values.conj() if self.conjugated else values)
+    def cut(self, backend: Backend, source_values: Array) -> Csr:
+        values = backend.take(source_values, self.sources.values)
+        return self.sources.with_values(
+            values.conj() if self.conjugated and values.dtype.kind == "c" else values
+        )
 
     def solver(self, backend: Backend, source_values: Array, **layout: Any) -> TriangularSolver:
         known = TriangleLayout(self.lower, self.unit, **layout)
-        return backend.triangular_solver(self.cut(source_values), known)
+        return backend.triangular_solver(self.cut(backend, source_values), known)

@@ -79,6 +79,13 @@ class CpuBackend:
         structure.locate(csr.indptr, csr.indices, rows, columns, positions)
         return positions
 
+    def take(self, values: Array, places: Array) -> Array:
+        out = np.empty(places.shape, values.dtype)
+        structure.take(
+            partial_sums(places.size, values.dtype, 0), values, places.ravel(), out.ravel()
+        )
+        return out
+
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
         firsts = np.full(len(partial_sums(csr.n, csr.dtype)), csr.nnz)
         structure.first_asymmetry(firsts, *unsigned_arrays(csr), roots, tolerance)

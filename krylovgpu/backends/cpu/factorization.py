@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from krylovgpu.backends.cpu.common import abs2
+from krylovgpu.backends.cpu.matrix import unsigned_arrays
 from krylovgpu.backends.cpu.structure import find
 from krylovgpu.backends.cpu.threads import serial
 from krylovgpu.backends.protocol import Array, Boost, Csr, Factorization
@@ -19,7 +20,7 @@ class RowFactorizer:
         tiny, replacement = boost or (-1.0, 0)
         self._kernel = {"ilu0": _incomplete_lu, "ic0": _incomplete_cholesky}[kind]
         self._boost = (tiny, csr.dtype.type(replacement)) if kind == "ilu0" else ()
-        self._indptr, self._indices = csr.indptr, csr.indices
+        self._indptr, self._indices = unsigned_arrays(csr)[:2]
 
     def factorize(self, values: Array) -> int | None:
         slots = np.full(len(self._indptr) - 1, -1, np.int32)

@@ -11,21 +11,32 @@ from krylovgpu.backends.protocol import Array
 @inlined
 def find(indptr: Array, indices: Array, row: int, column: int) -> int:
     """Where (row, column) is stored, or −1."""
-    low, end = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+    low, end = np.uint64(indptr[row]), np.uint64(indptr[row + np.uint32(1)])
     high, one = end, np.uint64(1)
-    while low < high:
+    while high - low > np.uint64(16):
         middle = (low + high) >> one
         if indices[middle] < column:
             low = middle + one
         else:
             high = middle
-    return int(np.int64(low)) if low < end and indices[low] == column else -1
+    while low < high and indices[low] < column:  # short rows, whose branches are predictable
+        low += one
+    found = indices[low] == column if low < end else False
+    return int(np.int64(low)) if found else -1
 
 
 @serial
 def locate(indptr: Array, indices: Array, rows: Array, columns: Array, positions: Array) -> None:
     for k in range(len(rows)):
-        positions[k] = find(indptr, indices, rows[k], columns[k])
+        positions[k] = find(indptr, indices, np.uint32(rows[k]), columns[k])
+
+
+@threaded(reorder_sums=False)
+def take(chunks: Array, values: Array, places: Array, out: Array) -> None:
+    for chunk in prange(len(chunks)):
+        first, last = bounds(chunk, len(places))
+        for k in range(first, last):
+            out[k] = values[np.uint32(places[k])] if places[k] >= 0 else 0
 
 
 @threaded(reorder_sums=False)
@@ -35,10 +46,10 @@ def first_asymmetry(
     """Lowers each chunk's entry of `firsts` to the place of its first asymmetric entry."""
     for chunk in prange(len(firsts)):
         first, last = bounds(chunk, len(roots))
-        for row in range(np.int64(first), np.int64(last)):
-            for k in range(indptr[row], indptr[row + 1]):
+        for row in range(first, last):
+            for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
                 column = indices[k]
                 mirror = find(indptr, indices, column, row)
                 gap = abs(values[k] - values[mirror].conjugate() if mirror >= 0 else values[k])
                 if gap > 0 and gap > tolerance * max(abs(values[k]), roots[row] * roots[column]):
-                    firsts[chunk] = min(firsts[chunk], k)
+                    firsts[chunk] = min(firsts[chunk], np.int64(k))

@@ -9,7 +9,7 @@ from numba import prange
 
 from krylovgpu.backends.cpu import schedule
 from krylovgpu.backends.cpu.matrix import unsigned_arrays
-from krylovgpu.backends.cpu.threads import serial, thread_shares, threaded
+from krylovgpu.backends.cpu.threads import fusing, serial, thread_shares, threaded
 from krylovgpu.backends.protocol import Array, Csr, TriangleLayout, narrowed
 
 
@@ -69,7 +69,7 @@ def _fill(
             columns[pointers[step + 1] - 1] = row - row % block
 
 
-@serial
+@fusing
 def _solve_tasks(
     tasks: Array,
     first_task: int,

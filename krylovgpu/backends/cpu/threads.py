@@ -41,9 +41,14 @@ def serial(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(function, fastmath=False, **_OPTIONS)
 
 
+def fusing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `serial`, with fused multiply-adds, which shorten chains of dependent rows."""
+    return numba.njit(function, fastmath={"contract"}, **_OPTIONS)
+
+
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper into its callers: a call would count references to each array it passes."""
-    return numba.njit(function, forceinline=True, fastmath=False, **_OPTIONS)
+    """Compile a helper into its callers, without counting references to the arrays it gets."""
+    return numba.njit(function, forceinline=True, _nrt=False, fastmath=False, **_OPTIONS)
 
 
 def thread_shares() -> Array:

@@ -96,6 +96,11 @@ class CudaBackend:
         kernels.locate(csr.indptr, csr.indices, rows, columns, positions)
         return positions
 
+    def take(self, values: Array, places: Array) -> Array:
+        out = cupy.empty(places.shape, values.dtype)
+        Kernels("structure", places.size, values.dtype).take(values, places, out)
+        return out
+
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
         first = cupy.full(1, MAX_ENTRIES, np.int32)
         Kernels("structure", csr.nnz, csr.dtype).first_asymmetry(

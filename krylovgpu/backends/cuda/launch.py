@@ -45,18 +45,18 @@ class Kernels:
     """The kernels of one file as attributes, each running over `n` items on the current stream.
 
     Arguments are CuPy arrays, `None` for a null pointer, and Python integers and floats, which
-    arrive as `Index` and `double`.
+    arrive as `Index` and `double`. `sums` is the most that one of them adds up over the grid.
     """
 
-    def __init__(self, family: str, n: int, dtype: DType, sums: int = 2, **defines: object) -> None:
+    def __init__(self, family: str, n: int, dtype: DType, sums: int = 0, **defines: object) -> None:
         self._module = _module(family, dtype, tuple(defines.items()))
         self._n = n
         self._device = cupy.cuda.runtime.getDevice()
         device = _properties(self._device)
         threads = min(n, device["MultiProcessorCount"] * device["MaxThreadsPerMultiProcessor"])
         self._blocks = max(1, -(-threads // sources.THREADS))
-        partial_bytes = self._blocks * sums * widened(dtype).itemsize
-        self._scratch = cupy.zeros(_SCRATCH_HEADER_BYTES + partial_bytes, cupy.uint8)
+        size = _SCRATCH_HEADER_BYTES + self._blocks * sums * widened(dtype).itemsize
+        self._scratch = cupy.zeros(size, cupy.uint8) if sums else 0
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):

@@ -29,7 +29,9 @@ def store(csr: Csr) -> Matrix:
 def _by_vector_type(family: str, n: int, dtype: DType, **defines: Any) -> dict[DType, Any]:
     """A file's kernels for vectors of the matrix's own type and of the widened one."""
     names = {widened(dtype): "Wide", dtype: "T"}
-    return {key: Kernels(family, n, dtype, VECTOR=name, **defines) for key, name in names.items()}
+    return {
+        key: Kernels(family, n, dtype, 2, VECTOR=name, **defines) for key, name in names.items()
+    }
 
 
 class SlicedMatrix:

@@ -30,6 +30,10 @@ KERNEL(locate, const int* indptr, const int* indices, const int* rows, const int
     FOR_EACH(k) positions[k] = find(indptr, indices, rows[k], columns[k]);
 }
 
+KERNEL(take, const T* __restrict__ values, const int* __restrict__ places, T* __restrict__ out) {
+    FOR_EACH(k) out[k] = places[k] < 0 ? T(0) : values[places[k]];
+}
+
 KERNEL(first_asymmetry, const int* indptr, Index rows, const int* indices, const T* values,
        const Real* roots, double tolerance, int* first) {
     FOR_EACH(k) {
