@@ -34,6 +34,8 @@ def _compare(triangle: Any) -> dict[str, Any]:
 
     bare, x = CusparseTriangle(Csr(T.indptr, T.indices, T.data), True, False), cupy.empty_like(b)
     bare_seconds, _ = _warm(partial(bare.solve, b, x))
+    (inner,) = plan._solvers.values()
+    queued = [_warm(partial(_ten_times, solver, b, x))[0] / 10 for solver in (inner, bare)]
     answers = [(y, b), (x, b), (solutions, block)]
     return {
         "levels": plan.levels,
@@ -42,8 +44,16 @@ def _compare(triangle: Any) -> dict[str, Any]:
         "solve_seconds": solve_seconds,
         "block_seconds": block_seconds,
         "spsv_seconds": bare_seconds,
+        "queued_seconds": queued[0],
+        "queued_spsv_seconds": queued[1],
         "residual": max(systems.true_residual(T, *answer) for answer in answers),
     }
+
+
+def _ten_times(solver: Any, b: Any, x: Any) -> None:
+    """As inside a Krylov solver, with nothing waiting in between."""
+    for _ in range(10):
+        solver.solve(b, x)
 
 
 def _warm(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -59,6 +59,10 @@ def _update(row: Row) -> dict[str, str]:
     return {"`update` (of set-up)": f"{_milliseconds(row['update_seconds'])} ({share:.0%})"}
 
 
+def _beside(ours: float, theirs: float) -> str:
+    return f"{ours * 1e3:.3f} / {theirs * 1e3:.3f} ({theirs / ours:.2f}×)"
+
+
 def _plans(row: Row) -> dict[str, str]:
     block, solves = _milliseconds(row["block_seconds"]), row["block_seconds"] / row["solve_seconds"]
     return {
@@ -66,9 +70,8 @@ def _plans(row: Row) -> dict[str, str]:
         "Levels": f"{row['levels']:,}",
         "Set-up": _milliseconds(row["setup_seconds"]),
         **_update(row),
-        "`plan.solve`": _milliseconds(row["solve_seconds"]),
-        "Bare SpSV": _milliseconds(row["spsv_seconds"]),
-        "Speed-up": f"{row['spsv_seconds'] / row['solve_seconds']:.2f}×",
+        "`plan.solve` / SpSV": _beside(row["solve_seconds"], row["spsv_seconds"]),
+        "Queued / SpSV": _beside(row["queued_seconds"], row["queued_spsv_seconds"]),
         f"{COLUMNS} columns (in single solves)": f"{block} ({solves:.1f})",
     }
 

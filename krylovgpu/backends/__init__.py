@@ -4,7 +4,7 @@ A back end is imported on first use, so that neither Numba nor CuPy slows `impor
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from krylovgpu.backends.cuda import probe
@@ -17,10 +17,15 @@ GPU_FROM_ENTRIES = 500_000
 
 def home_of(operand: Any) -> str:
     """The device that holds an array, a sparse matrix or an operator."""
-    if not any(kind.__module__.startswith("cupy") for kind in type(operand).__mro__):
+    if not _is_from_cupy(operand.__class__):
         return "cpu"
     # The `data` of an array or a sparse matrix knows its GPU; an operator uses the current one.
     return f"cuda:{operand.data.device.id}" if hasattr(operand, "get") else "cuda"
+
+
+@lru_cache
+def _is_from_cupy(kind: type) -> bool:
+    return any(base.__module__.startswith("cupy") for base in kind.__mro__)
 
 
 def choose(device: str, home: str, entries: int) -> Backend:

@@ -1,7 +1,7 @@
 """The contract between the back ends and everything that is written once above them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -179,6 +179,9 @@ class Backend(Protocol):
     def assign(self, target: Array, host: Array) -> None:
         """Copy a NumPy array into `target`, allocating nothing."""
 
+    def finite_test(self) -> Callable[[Array], bool]:
+        """A test of contiguous arrays with the least delay, for one thread at a time."""
+
     def to_sparse(self, csr: Csr) -> Any:
         """A copy as this device's SciPy-like CSR object."""
 
@@ -239,17 +242,13 @@ class Backend(Protocol):
         """`step` leaves the squared residual norm in `square`, and is harmless on zeros."""
 
 
-@contextmanager
-def reporting_exhaustion(device: str) -> Iterator[None]:
-    """Turn running out of memory into a `DeviceError`."""
-    try:
-        yield
-    except MemoryError as error:
-        # The frames of the failed set-up would keep its arrays alive as long as the error.
-        link = error.__traceback__
-        while link is not None:
-            link.tb_next, link = None, link.tb_next
-        raise DeviceError(
-            f"{device} ran out of memory: {str(error).rstrip('.')}. Free some memory, or use "
-            "single precision, a lighter preconditioner, a smaller GMRES restart or another device."
-        ) from None
+def exhaustion(device: str, error: MemoryError) -> DeviceError:
+    """What to raise in the place of `error`."""
+    # The frames of the failed set-up would keep its arrays alive as long as the error.
+    link = error.__traceback__
+    while link is not None:
+        link.tb_next, link = None, link.tb_next
+    return DeviceError(
+        f"{device} ran out of memory: {str(error).rstrip('.')}. Free some memory, or use "
+        "single precision, a lighter preconditioner, a smaller GMRES restart or another device."
+    )

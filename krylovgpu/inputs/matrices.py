@@ -9,7 +9,7 @@ from krylovgpu import backends
 from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr, DType
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import natural_type, refuse_complex
-from krylovgpu.inputs.vectors import as_array, first_true
+from krylovgpu.inputs.vectors import as_array, first_non_finite, first_true
 
 
 def square_size(name: str, shape: tuple[int, ...]) -> int:
@@ -60,22 +60,17 @@ class StoredMatrix:
         else:
             compressed = self._given if self._format == "csc" else self._given.tocsr()
             csr = self._from_compressed(backend, compressed)
-        place = first_true(~backend.xp.isfinite(csr.values))
-        if place is not None:
-            entry = describe_entry(self.name, csr, place)
-            raise InputError(f"{entry} is {csr.values[place]}; it must be finite")
-        return csr
+        return self._finite(backend, csr)
 
     def on_pattern(self, backend: Backend, pattern: Csr) -> Csr:
         """These values on the pattern of an earlier matrix, of which they may fill a part."""
         if self.n != pattern.n:
             raise InputError(f"{self.name} has {self.n} rows, but the set-up has {pattern.n}")
         refuse_complex(self.name, self.dtype, pattern.dtype)
+        if self._format == "csr" and self._has_pattern(backend, pattern):  # checked before
+            values = backend.adopt(self._given.data, self.dtype)
+            return self._finite(backend, pattern.with_values(values))
         new, xp = self.to_csr(backend), backend.xp
-        if xp.array_equal(new.indptr, pattern.indptr) and xp.array_equal(
-            new.indices, pattern.indices
-        ):
-            return pattern.with_values(new.values)
         places = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), new.indices)
         outside = first_true(places < 0)
         if outside is not None:
@@ -86,6 +81,20 @@ class StoredMatrix:
         values = xp.zeros(pattern.nnz, new.dtype)
         values[places] = new.values
         return pattern.with_values(values)
+
+    def _has_pattern(self, backend: Backend, pattern: Csr) -> bool:
+        pairs = [(self._given.indptr, pattern.indptr), (self._given.indices, pattern.indices)]
+        if self.entries != pattern.nnz or any(new.shape != old.shape for new, old in pairs):
+            return False
+        pointers_differ, indices_differ = ((backend.adopt(new) != old).any() for new, old in pairs)
+        return not (pointers_differ | indices_differ)
+
+    def _finite(self, backend: Backend, csr: Csr) -> Csr:
+        place = first_non_finite(backend, csr.values)
+        if place is not None:
+            entry = describe_entry(self.name, csr, place)
+            raise InputError(f"{entry} is {csr.values[place]}; it must be finite")
+        return csr
 
     def _count_entries(self) -> int:
         if self._format == "dense":
@@ -158,7 +167,7 @@ def in_type(backend: Backend, name: str, csr: Csr, dtype: DType) -> Csr:
     with np.errstate(over="ignore"):
         converted = csr.astype(dtype)
     if not np.can_cast(csr.dtype, dtype):
-        place = first_true(~backend.xp.isfinite(converted.values))
+        place = first_non_finite(backend, converted.values)
         if place is not None:
             entry = describe_entry(name, csr, place)
             raise InputError(f"{entry} is {csr.values[place]}, too large for {dtype}")

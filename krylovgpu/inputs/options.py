@@ -41,6 +41,8 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 def natural_type(name: str, dtype: DType) -> DType:
     """The value type that holds an array's numbers; integers count as float64."""
+    if dtype in VALUE_TYPES:
+        return dtype
     if dtype.kind in "biu":
         return np.dtype(np.float64)
     if dtype.kind in "fc" and (held := np.promote_types(dtype, np.float32)) in VALUE_TYPES:

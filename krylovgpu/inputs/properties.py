@@ -5,7 +5,7 @@ import numpy as np
 from krylovgpu.backends.protocol import Array, Backend, Csr
 from krylovgpu.errors import InputError, PivotKind, ZeroPivotError
 from krylovgpu.inputs.matrices import describe_entry
-from krylovgpu.inputs.vectors import first_true
+from krylovgpu.inputs.vectors import first_non_finite, first_true
 
 _CAUSES = {
     "structural": "no diagonal entry is stored in row {row}",
@@ -41,7 +41,7 @@ def require_diagonal(backend: Backend, csr: Csr, user: str, remedy: str) -> Arra
 def invert_pivots(backend: Backend, pivots: Array, user: str, remedy: str) -> Array:
     with np.errstate(all="ignore"):
         inverses = 1 / pivots
-    row = first_true(~backend.xp.isfinite(inverses))
+    row = first_non_finite(backend, inverses)
     if row is not None:
         raise zero_pivot(user, row, "numerical", remedy)
     return inverses

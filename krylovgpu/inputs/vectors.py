@@ -29,6 +29,11 @@ def first_true(mask: Array) -> int | None:
     return int(mask.argmax()) if mask.size and mask.any() else None
 
 
+def first_non_finite(backend: Backend, array: Array) -> int | None:
+    finite = backend.xp.isfinite(array)
+    return None if finite.all() else int(finite.argmin())
+
+
 @dataclass(frozen=True)
 class Vectors:
     """One vector or the columns of a block, as the user gave them."""
@@ -61,7 +66,7 @@ class Vectors:
 
     def finite_columns(self, backend: Backend, dtype: DType) -> Array:
         columns = self.columns(backend, dtype)
-        place = first_true(~backend.xp.isfinite(columns))
+        place = first_non_finite(backend, columns)
         if place is not None:
             column, row = divmod(place, len(self.array))
             index = (row, column)[: self.array.ndim]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from krylovgpu import blocks, ordering
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.protocol import Backend, Csr
 
 ORDERINGS = ("auto", "natural", "multicolor", "rcm")
 
@@ -28,23 +28,20 @@ class Arrangement:
             order = block_order[:, None] * block + backend.xp.arange(block, dtype=np.int32)
             self.reordering = ordering.Reordering(backend, csr, order.ravel())
 
-        self._filled = None  # its values are places in `csr`, or −1
+        self._filled = None  # its values are places in the reordered matrix, or −1
         if graph.nnz * block**2 > csr.nnz:
             if block_order is not None:
                 graph = backend.permute(
                     graph, block_order, ordering.inverse_of(backend, block_order)
                 )
             full = blocks.fill_out(backend, graph, block)
-            places = backend.locate(csr, self._callers(full.values), self._callers(full.indices))
-            self._filled = full.with_values(places)
+            reordered = self.reordering.sources if self.reordering else csr
+            self._filled = full.with_values(backend.locate(reordered, full.values, full.indices))
 
-    def apply(self, csr: Csr) -> Csr:
-        if self._filled is not None:
-            return self._filled.with_values(self._backend.take(csr.values, self._filled.values))
-        return self.reordering.apply(csr) if self.reordering else csr
+    def filled_out(self, reordered: Csr) -> Csr:
+        if self._filled is None:
+            return reordered
+        return self._filled.with_values(self._backend.take(reordered.values, self._filled.values))
 
     def callers_row(self, row: int) -> int:
-        return int(self._callers(row))
-
-    def _callers(self, rows: Array) -> Array:
-        return self.reordering.order[rows] if self.reordering else rows
+        return int(self.reordering.order[row]) if self.reordering else row

@@ -84,7 +84,7 @@ class BuiltPreconditioner:
         with self._lock, backend.active():
             csr = given.on_pattern(backend, self._pattern)
             self._check_symmetry(csr)
-            self._inverse.stage(in_type(backend, "A", csr, self.dtype))()
+            self._inverse.stage(self._inverse.staged(in_type(backend, "A", csr, self.dtype)))()
 
     def _check_symmetry(self, csr: Csr) -> None:
         if self._checks_symmetry:

@@ -9,7 +9,7 @@ from krylovgpu import backends
 from krylovgpu.backends.protocol import Array, Backend, Csr
 from krylovgpu.errors import PivotKind, ZeroPivotError
 from krylovgpu.inputs.properties import diagonal_places, zero_pivot
-from krylovgpu.inputs.vectors import first_true
+from krylovgpu.inputs.vectors import first_non_finite, first_true
 from krylovgpu.preconditioners.arrangement import Arrangement
 from krylovgpu.preconditioners.base import BuiltPreconditioner
 from krylovgpu.preconditioners.inverse import Commit, Inverse
@@ -34,7 +34,7 @@ class Factors(Inverse):
         self._backend, self._arrangement, self._choices = backend, arrangement, choices
         if arrangement.reordering:
             self.reordering, self.order = arrangement.reordering, arrangement.reordering.order
-        arranged = arrangement.apply(csr)
+        arranged = arrangement.filled_out(self.staged(csr))
         self._analyse(arranged)
         self.values, remedies = self._factorize(arranged)
         self.notes = choices + remedies
@@ -57,7 +57,7 @@ class Factors(Inverse):
         self._backward.solve(self._between, z)
 
     def stage(self, csr: Csr) -> Commit:
-        values, remedies = self._factorize(self._arrangement.apply(csr))
+        values, remedies = self._factorize(self._arrangement.filled_out(csr))
         lower, upper = (t.cut(self._backend, values) for t in (self.lower, self.upper))
 
         def commit() -> None:
@@ -76,13 +76,10 @@ class Factors(Inverse):
 
     def _failed_block(self, factors: Csr, pivots: Array, reported: int | None) -> range | None:
         """The rows of the first block that failed. cuSPARSE reports neither overflow nor NaN."""
-        xp = self._backend.xp
+        backend = self._backend
         with np.errstate(all="ignore"):
-            rows = [
-                reported,
-                first_true(~xp.isfinite(1 / self._backend.take(factors.values, pivots))),
-            ]
-        place = first_true(~xp.isfinite(factors.values))
+            rows = [reported, first_non_finite(backend, 1 / backend.take(factors.values, pivots))]
+        place = first_non_finite(backend, factors.values)
         rows.append(None if place is None else factors.row_of(place))
         row = min((row for row in rows if row is not None), default=None)
         if row is None:

@@ -4,7 +4,7 @@ The shift follows T. A. Manteuffel, "An incomplete factorization technique for p
 linear systems", Math. Comp. 34 (1980).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -80,8 +80,7 @@ class _CholeskyFactors(Factors):
         self._half = Triangle.of(backend, arranged, lower=True)
         half = self._half.cut(backend, arranged.values)
         self._factorizer = backend.factorizer("ic0", half, self._arrangement.block)
-        every_place = backend.xp.arange(half.nnz, dtype=np.int32)
-        self.lower = replace(self._half, sources=half.with_values(every_place))
+        self.lower = self._half.as_own_source(backend)
         self.upper = self.lower.transposed(backend, conjugate=True)
 
     def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:

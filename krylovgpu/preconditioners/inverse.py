@@ -27,6 +27,10 @@ class Inverse(ABC):
     def apply(self, r: Array, z: Array) -> None:
         """``z = M r``, for distinct contiguous vectors."""
 
+    def staged(self, csr: Csr) -> Csr:
+        """A matrix in the numbering that `stage` takes."""
+        return self.reordering.apply(csr) if self.reordering else csr
+
     def stage(self, csr: Csr) -> Commit:
         """Do all of an update that can fail, and return the rest. By default nothing changes."""
         return lambda: None

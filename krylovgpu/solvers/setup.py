@@ -78,8 +78,8 @@ class Setup:
             return lambda: setattr(A, "function", source)
         assert isinstance(source, Csr)
         csr = in_type(self.backend, "A", source, self.dtype)
-        commit_preconditioner, unrounded = self.M.stage(csr), self._keep_unrounded(source)
-        permuted = self._permuted(csr)
+        permuted, unrounded = self._permuted(csr), self._keep_unrounded(source)
+        commit_preconditioner = self.M.stage(permuted if self.M.reordering else csr)
 
         def commit() -> None:
             A.set_values(permuted)

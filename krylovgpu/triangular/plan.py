@@ -1,13 +1,12 @@
 """Triangular systems, analysed once and solved many times."""
 
-import math
 import threading
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, widened
+from krylovgpu.backends.protocol import Array, Backend, Csr
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.properties import diagonal_places, invert_pivots, require_diagonal
@@ -75,7 +74,7 @@ class TriangularPlan:
             self._csr = csr
             self._layout = {"block": _usable_block(backend, csr), "method": method}
             self._solvers = {csr.dtype: self._triangle.solver(backend, csr.values, **self._layout)}
-            self._watches: dict[tuple[DType, int], _FiniteWatch] = {}
+            self._all_finite = backend.finite_test()
 
     @cached_property
     def levels(self) -> int:
@@ -96,14 +95,13 @@ class TriangularPlan:
                 values = self._csr.astype(dtype).values
                 self._solvers[dtype] = self._triangle.solver(backend, values, **self._layout)
             rhs = backend.adopt(given.array, dtype)
-            rhs = rhs.ravel() if given.count == 1 else rhs
-            if (dtype, rhs.size) not in self._watches:
-                self._watches[dtype, rhs.size] = _FiniteWatch(backend, rhs.size, dtype)
-            watch, y = self._watches[dtype, rhs.size], backend.xp.empty_like(rhs)
-            self._solvers[dtype].solve(rhs, y)
-            if watch.is_suspect(rhs.ravel()):
+            y = backend.xp.empty_like(rhs)
+            is_column = rhs.shape[1:] == (1,)
+            self._solvers[dtype].solve(*((rhs.ravel(), y.ravel()) if is_column else (rhs, y)))
+            # Queued behind the solve, because a small one takes less time than the full check.
+            if not self._all_finite(rhs):
                 given.finite_columns(backend, dtype)
-            return given.deliver(backend, y).reshape(given.array.shape)
+            return given.deliver(backend, y)
 
     def update(self, T: Any) -> None:
         """Take new values on the same pattern, or a part of it, with no new analysis."""
@@ -123,18 +121,6 @@ class TriangularPlan:
 
     def __repr__(self) -> str:
         return f"<TriangularPlan of {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
-
-
-class _FiniteWatch:
-    """Screens for NaN in one launch, queued behind the solve; a small solve takes no longer."""
-
-    def __init__(self, backend: Backend, size: int, dtype: DType) -> None:
-        self._backend, self._vectors = backend, backend.kernels("vectors", size, dtype)
-        self._sums = backend.xp.zeros(2, widened(dtype))
-
-    def is_suspect(self, values: Array) -> bool:
-        self._vectors.dots(values, values, self._sums)
-        return not math.isfinite(self._backend.to_host(self._sums)[1].real)
 
 
 def _usable_block(backend: Backend, csr: Csr) -> int:

@@ -14,10 +14,15 @@ class Triangle:
     lower: bool
     unit: bool  # the diagonal is left out, and counts as ones
     conjugated: bool = False
+    whole: bool = False  # the source is this triangle itself
 
     @classmethod
     def of(cls, backend: Backend, csr: Csr, lower: bool, unit: bool = False) -> "Triangle":
         return cls(backend.triangle(csr, lower, strict=unit), lower, unit)
+
+    def as_own_source(self, backend: Backend) -> "Triangle":
+        places = backend.xp.arange(self.sources.nnz, dtype=self.sources.dtype)
+        return Triangle(self.sources.with_values(places), self.lower, self.unit, whole=True)
 
     def transposed(self, backend: Backend, conjugate: bool) -> "Triangle":
         """Stored by rows once more: a solve that scatters along columns is much slower."""
@@ -25,7 +30,7 @@ class Triangle:
         return Triangle(sources, not self.lower, self.unit, self.conjugated != conjugate)
 
     def cut(self, backend: Backend, source_values: Array) -> Csr:
-        values = backend.take(source_values, self.sources.values)
+        values = source_values if self.whole else backend.take(source_values, self.sources.values)
         return self.sources.with_values(
             values.conj() if self.conjugated and values.dtype.kind == "c" else values
         )

@@ -1,8 +1,8 @@
 """The CPU's implementation of `Backend`."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -24,7 +24,7 @@ from krylovgpu.backends.protocol import (
     DType,
     Factorization,
     TriangleLayout,
-    reporting_exhaustion,
+    exhaustion,
 )
 
 
@@ -50,8 +50,12 @@ class CpuBackend:
     # A few threads find enough parallel work in natural order, which needs fewer steps.
     multicolor_from_rows = math.inf
 
-    def active(self) -> AbstractContextManager[None]:
-        return reporting_exhaustion("The host")
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError as error:
+            raise exhaustion("The host", error) from None
 
     def adopt(self, array: Array, dtype: DType | None = None) -> Array:
         if not isinstance(array, np.ndarray):
@@ -64,6 +68,9 @@ class CpuBackend:
 
     def assign(self, target: Array, host: Array) -> None:
         target[...] = host
+
+    def finite_test(self) -> Callable[[Array], bool]:
+        return lambda array: bool(np.isfinite(array).all())
 
     def to_sparse(self, csr: Csr) -> Any:
         return sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)

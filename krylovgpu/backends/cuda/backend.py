@@ -11,6 +11,7 @@ from krylovgpu.backends.cuda import substitution, wavefront
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
 from krylovgpu.backends.cuda.cusparse.tridiagonal import Gtsv
+from krylovgpu.backends.cuda.finite import FiniteTest
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels
 from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
 from krylovgpu.backends.cuda.matrix import store
@@ -24,7 +25,7 @@ from krylovgpu.backends.protocol import (
     Matrix,
     TriangleLayout,
     TriangularSolver,
-    reporting_exhaustion,
+    exhaustion,
 )
 from krylovgpu.errors import DeviceError
 
@@ -43,16 +44,17 @@ class CudaBackend:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with reporting_exhaustion(self.name):
-            try:
-                with cupy.cuda.Device(self._index):
-                    try:
-                        yield
-                    finally:
-                        # The next call may come on another stream or thread.
-                        cupy.cuda.get_current_stream().synchronize()
-            except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
-                raise DeviceError(f"{self.name} failed: {error}") from error
+        try:
+            with cupy.cuda.Device(self._index):
+                try:
+                    yield
+                finally:
+                    # The next call may come on another stream or thread.
+                    cupy.cuda.get_current_stream().synchronize()
+        except MemoryError as error:
+            raise exhaustion(self.name, error) from None
+        except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+            raise DeviceError(f"{self.name} failed: {error}") from error
 
     def adopt(self, array: Array, dtype: DType | None = None) -> Array:
         if isinstance(array, np.ndarray):
@@ -64,6 +66,9 @@ class CudaBackend:
 
     def assign(self, target: Array, host: Array) -> None:
         target.set(host)
+
+    def finite_test(self) -> FiniteTest:
+        return FiniteTest()
 
     def to_sparse(self, csr: Csr) -> Any:
         from cupyx.scipy.sparse import csr_matrix

@@ -11,30 +11,38 @@ from krylovgpu.backends.cuda.launch import Kernels, as_struct
 from krylovgpu.backends.protocol import Array, Csr, TriangleLayout, narrowed
 
 _MOST_LAUNCHES = 64
-_LONGEST_ROW = 128  # in strips; a thread walks a whole row, while SpSV shares it out
+# A thread walks a whole row, which SpSV shares out. In strips: with a launch a level, and waiting.
+_LONGEST_ROW, _LONGEST_WAITING_ROW = 128, 32
 # Rows load their entries while they wait, but too many of them slow the cache with their polling.
-_LEVELS_IN_FLIGHT = 8
-_LONG_BATCH = 8
+_LEVELS_IN_FLIGHT, _LEVELS_IN_FLIGHT_A_COLUMN = 8, 4
+_MOST_INPUTS_AT_ONCE = 16
 
 
 def suits(csr: Csr, layout: TriangleLayout) -> bool:
-    return csr.n > 0 and int(cupy.diff(csr.indptr).max()) <= _LONGEST_ROW * layout.block
+    longest = _LONGEST_WAITING_ROW if _waits(layout) else _LONGEST_ROW
+    return csr.n > 0 and int(_strip_counts(csr, layout).max()) <= longest
+
+
+def _waits(layout: TriangleLayout) -> bool:
+    return layout.groups is None or len(layout.groups) > _MOST_LAUNCHES
+
+
+def _strip_counts(csr: Csr, layout: TriangleLayout) -> Array:
+    return (cupy.diff(csr.indptr) - int(not layout.unit)) // layout.block
 
 
 class Substitution:
     """A launch for each group of independent rows if those are few, else one in which rows wait."""
 
     def __init__(self, csr: Csr, layout: TriangleLayout) -> None:
-        block, groups = layout.block, layout.groups
-        self._waits = groups is None or len(groups) > _MOST_LAUNCHES
-        lengths = (cupy.diff(csr.indptr) - int(not layout.unit)) // block
+        block, self._waits, lengths = layout.block, _waits(layout), _strip_counts(csr, layout)
         order = positions = None
         if self._waits:
             order, bounds = _level_order(csr, layout)
             positions, lengths = cupy.empty_like(order), lengths[order]
             positions[order] = cupy.arange(csr.n, dtype=np.int32)
         else:
-            bounds = np.array(groups)
+            bounds = np.array(layout.groups)
         slice_positions, first_slices = _cut_slices(bounds)
         ends = cupy.zeros(csr.n + 1, np.int32)
         ends[1:] = cupy.cumsum(lengths, dtype=np.int32)
@@ -53,13 +61,15 @@ class Substitution:
         self._rows = as_struct(csr.n, strips, *self._arrays)
         self._source = (positions, int(layout.lower), int(layout.unit), csr.indptr, csr.indices)
         self._slices, self._dtype = int(first_slices[-1]), csr.dtype
-        long_rows = self._waits and strips > 3 * csr.n
+        # A waiting row is quickest if it has loaded everything when its last input arrives.
+        longest = int(lengths.max()) if self._waits and csr.n else 0
+        at_once = 4 if longest <= 4 else 8 if longest <= 8 else _MOST_INPUTS_AT_ONCE
         self._kernels = partial(
             Kernels,
             "substitution",
             dtype=csr.dtype,
             BLOCK=block,
-            STRIPS_AT_ONCE=max(1, min(_LONG_BATCH if long_rows else 4, 12 // block)),
+            STRIPS_AT_ONCE=max(1, min(at_once, _MOST_INPUTS_AT_ONCE // block)),
             WEIGHT_REAL="float" if np.finfo(weight_type).bits == 32 else "double",
         )
         self._whole = self._kernels(32 * self._slices)
@@ -67,7 +77,7 @@ class Substitution:
 
         if self._waits:
             widths = np.diff(first_slices).astype(float)
-            self._in_flight = 32 * int(_LEVELS_IN_FLIGHT * (widths @ widths) / max(self._slices, 1))
+            self._level_threads = 32 * int(widths @ widths / max(self._slices, 1))  # a row's mean
             self._for_vectors = self._waiting_launch(csr.n, 1)
         else:
             spans = list(pairwise(first_slices.tolist()))[:: 1 if layout.lower else -1]
@@ -87,7 +97,8 @@ class Substitution:
         kernels.solve_waiting(self._rows, self._slices, width, b, x, known)
 
     def _waiting_launch(self, n: int, width: int) -> tuple[Kernels, Array]:
-        return self._kernels(self._in_flight * width), cupy.empty(n * width + 1, self._dtype)
+        levels = _LEVELS_IN_FLIGHT if width == 1 else _LEVELS_IN_FLIGHT_A_COLUMN * width
+        return self._kernels(levels * self._level_threads), cupy.empty(n * width + 1, self._dtype)
 
 
 def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:

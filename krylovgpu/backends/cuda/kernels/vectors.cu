@@ -33,3 +33,10 @@ KERNEL(multiply_blocks, Index size, const T* __restrict__ blocks, const T* __res
         y[i] = sum;
     }
 }
+
+KERNEL(flag_non_finite, const T* __restrict__ values, int* flag) {
+    T zero = T(0);  // unless it meets NaN or infinity
+#pragma unroll 4
+    FOR_EACH(i) zero += Real(0) * values[i];
+    if (!(zero == T(0))) *flag = 1;
+}
