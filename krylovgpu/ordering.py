@@ -63,12 +63,15 @@ def reverse_cuthill_mckee(backend: Backend, graph: Csr) -> Array:
     return backend.adopt(order, np.dtype(np.int32))
 
 
+def has_narrow_band(backend: Backend, csr: Csr, block: int) -> bool:
+    return csr.bandwidth(backend.xp) <= _NARROW_BAND * block
+
+
 def choose(backend: Backend, csr: Csr, block: int, hermitian: bool) -> tuple[str, str]:
     """The ordering for ``"auto"``, and why. `hermitian` says that this is known already."""
     if csr.n < backend.multicolor_from_rows:
         return "natural", ""
-    xp, rows = backend.xp, backend.entry_rows(csr.indptr, csr.nnz)
-    if not (xp.abs(rows - csr.indices) > _NARROW_BAND * block).any():
+    if has_narrow_band(backend, csr, block):
         return "natural", "the band is narrow, so those factors are nearly exact"
     diagonal = take_diagonal(backend, csr)
     if hermitian or (
@@ -76,6 +79,7 @@ def choose(backend: Backend, csr: Csr, block: int, hermitian: bool) -> tuple[str
         and first_asymmetric_entry(backend, csr) is None
     ):
         return "multicolor", "the matrix is large and Hermitian"
+    xp, rows = backend.xp, backend.entry_rows(csr.indptr, csr.nnz)
     # A little slack keeps rounding, and the order of these sums, out of the decision.
     allowed, sizes = (2 + 1e-5) * xp.abs(diagonal), xp.abs(csr.values)
     for lines in (rows, csr.indices):

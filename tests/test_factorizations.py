@@ -116,6 +116,23 @@ def test_single_precision_factors_serve_a_double_precision_solve(form, device):
 
 
 @pytest.mark.parametrize(
+    ("shape", "options", "single"),
+    [
+        ((320, 320), kg.IC0(), True),
+        ((320, 320), kg.ILU0(ordering="multicolor"), True),
+        ((320, 320), kg.IC0(ordering="natural"), False),
+        ((320, 320), kg.IC0(precision="full"), False),
+        ((102_400,), kg.IC0(), False),
+        ((32, 32), kg.IC0(ordering="multicolor"), False),
+    ],
+)
+def test_automatic_precision(shape, options, single, device):
+    M = options.build(kg.gallery.poisson(shape), device)
+    assert ("precision='single'" in repr(M)) == single
+    assert any("single precision" in note for note in M.notes) == single
+
+
+@pytest.mark.parametrize(
     ("A", "colors"),
     [
         (kg.gallery.poisson((70, 60, 50)), 2),

@@ -65,6 +65,14 @@ class Csr:
         """A copy of the indices, with no values but their type."""
         return self.with_values(self.values[:0]).copy()
 
+    def bandwidth(self, xp: Any) -> int:
+        """The greatest distance of an entry from the diagonal."""
+        if self.nnz == 0:
+            return 0
+        rows, starts, ends = xp.arange(self.n, dtype=np.int32), self.indptr[:-1], self.indptr[1:]
+        first, last = self.indices[xp.minimum(starts, self.nnz - 1)], self.indices[ends - 1]
+        return int((xp.maximum(rows - first, last - rows) * (ends > starts)).max())
+
     def row_of(self, position: int) -> int:
         """The row of one stored entry."""
         return int((self.indptr <= position).sum()) - 1

@@ -44,8 +44,7 @@ class Factorization(Preconditioner):
             settled, notes = replace(self, ordering=name), choices
             if reason:
                 notes += (f"chose {name} ordering: {reason}",)
-            large = name == "multicolor" and csr.n >= _SINGLE_FROM_ROWS
-            if self.precision == "auto" and large and narrowed(csr.dtype) != csr.dtype:
+            if self.precision == "auto" and self._gains_from_single(backend, csr, block, name):
                 settled = replace(settled, precision="single")
                 notes += ("keeps the factors in single precision; the solve keeps its own",)
             return settled._factors(backend, csr, block, notes)
@@ -59,6 +58,18 @@ class Factorization(Preconditioner):
             if name == "natural":
                 raise
         return attempt("natural", f"{name} ordering met a zero pivot")
+
+    def _gains_from_single(self, backend: Backend, csr: Csr, block: int, name: str) -> bool:
+        """Where the factors are large, stable, and too rough for the rounding to show."""
+        if (
+            self.ordering == "natural"
+            or csr.n < _SINGLE_FROM_ROWS
+            or narrowed(csr.dtype) == csr.dtype
+        ):
+            return False
+        if name == "multicolor":
+            return True
+        return self._needs_hermitian and not ordering.has_narrow_band(backend, csr, block)
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,10 +20,12 @@ class Schedule(NamedTuple):
     stages: Array  # the first and the end task of each, and whether its tasks are independent
 
 
-def plan(pointers: Array, columns: Array, lower: bool, block: int) -> Schedule | None:
+def plan(
+    pointers: Array, columns: Array, follows: Array, lower: bool, block: int
+) -> Schedule | None:
     """`None` where threads would not help. Step s solves row s, or for an upper triangle n−1−s."""
     n = len(pointers) - 1
-    firsts, levels = _cut_tasks(pointers, columns, lower, block)
+    firsts, levels = _cut_tasks(pointers, columns, follows, lower, block)
     ends = np.append(firsts[1:], n)[: len(firsts)]
     counts, rows = np.bincount(levels), np.bincount(levels, ends - firsts)
     wide = (counts > 1) & (rows >= _THREADED_FROM_ROWS)
@@ -40,12 +42,14 @@ def plan(pointers: Array, columns: Array, lower: bool, block: int) -> Schedule |
 
 
 @serial
-def _cut_tasks(pointers: Array, columns: Array, lower: bool, block: int) -> tuple[Array, Array]:
+def _cut_tasks(
+    pointers: Array, columns: Array, follows: Array, lower: bool, block: int
+) -> tuple[Array, Array]:
     n = len(pointers) - 1
     task_of, firsts, levels = np.empty(n, np.int32), np.empty(n, np.int64), np.empty(n, np.int64)
     task = -1
     for step in range(0, n, block):
-        needed, chained = 0, False
+        needed, chained = 0, follows[step]
         for k in range(pointers[step], pointers[step + 1] - (block > 1)):
             other = task_of[columns[k] if lower else n - 1 - np.int64(columns[k])]
             if other == task:

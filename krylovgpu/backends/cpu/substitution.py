@@ -2,7 +2,11 @@
 
 Rows are stored in the order in which they are solved, divided by their diagonal entry, in strips:
 one column index a block. With blocks, a row's last strip is its own block, padded with zeros.
+Without, the entry for the row solved just before is kept apart, so that its unknown can stay in a
+register: on a grid, waiting for that one takes longer than all the rest.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
@@ -13,58 +17,92 @@ from krylovgpu.backends.cpu.threads import fusing, serial, thread_shares, thread
 from krylovgpu.backends.protocol import Array, Csr, TriangleLayout, narrowed
 
 
+class _Rows(NamedTuple):
+    lower: bool
+    shape: tuple[int, ...]  # as long as a block is wide, which Numba compiles as a constant
+    pointers: Array
+    columns: Array
+    weights: Array
+    follows: Array  # whether a row has an entry for the one before,
+    nearest: Array  # and its weight
+    inverses: Array
+
+
 class Substitution:
     def __init__(self, csr: Csr, layout: TriangleLayout) -> None:
         block, lower = layout.block, layout.lower
-        self._source, self._layout = unsigned_arrays(csr)[:2], layout
-        lengths = np.diff(csr.indptr)[:: 1 if lower else -1] - (not layout.unit)
-        pointers = np.zeros(csr.n + 1, np.uint32)
-        pointers[1:] = np.cumsum(lengths if block == 1 else lengths // block + 1)
+        self._source = (*unsigned_arrays(csr)[:2], layout.unit)
+        pointers, follows = _count_strips(*self._source, lower, block)
         columns = np.empty(pointers[-1], np.uint32)
-        weights = np.zeros(
-            len(columns) * block, narrowed(csr.dtype) if layout.single else csr.dtype
+        weight_type = narrowed(csr.dtype) if layout.single else csr.dtype
+        weights, nearest = (np.zeros(size, weight_type) for size in (len(columns) * block, csr.n))
+        inverses = np.ones(csr.n, csr.dtype)
+        self._rows = _Rows(
+            lower, (0,) * block, pointers, columns, weights, follows, nearest, inverses
         )
-        # The block size is passed as a tuple's length, which Numba compiles as a constant.
-        self._rows = (lower, (0,) * block, pointers, columns, weights, np.ones(csr.n, csr.dtype))
         self.set_values(csr.values)
-        self._schedule = schedule.plan(pointers, columns, lower, block)
+        self._schedule = schedule.plan(pointers, columns, follows, lower, block)
         self._shares = thread_shares()
 
     def set_values(self, values: Array) -> None:
-        _fill(*self._source, values, self._layout.unit, *self._rows)
+        _fill(*self._source, values, *self._rows)
 
     def solve(self, b: Array, x: Array) -> None:
         if self._schedule is None:
-            _solve_tasks(np.array([[0, len(b)]]), 0, 1, *self._rows, b, x)
+            _solve_tasks(np.array([[0, len(b)]]), 0, 1, b, x, *self._rows)
         else:
-            _solve_stages(self._shares, *self._schedule, *self._rows, b, x)
+            _solve_stages(self._shares, *self._schedule, b, x, *self._rows)
+
+
+@serial
+def _count_strips(
+    indptr: Array, indices: Array, unit: bool, lower: bool, block: int
+) -> tuple[Array, Array]:
+    n = len(indptr) - 1
+    pointers, follows = np.zeros(n + 1, np.uint32), np.zeros(n, np.bool_)
+    for step in range(n):
+        row = step if lower else n - 1 - step
+        first, end = np.int64(indptr[row]), np.int64(indptr[row + 1])
+        count = end - first - (not unit)
+        if block > 1:
+            count = count // block + 1
+        elif count:
+            follows[step] = abs(indices[first + count - 1 if lower else end - count] - row) == 1
+        pointers[step + 1] = pointers[step] + count - follows[step]
+    return pointers, follows
 
 
 @serial
 def _fill(
     indptr: Array,
     indices: Array,
-    values: Array,
     unit: bool,
+    values: Array,
     lower: bool,
     shape: tuple[int, ...],
     pointers: Array,
     columns: Array,
     weights: Array,
+    follows: Array,
+    nearest: Array,
     inverses: Array,
 ) -> None:
     n, block = len(inverses), len(shape)
     for step in range(n):
         row = step if lower else n - 1 - step
         first, end = np.int64(indptr[row]), np.int64(indptr[row + 1])
-        if not unit:
-            inverses[step] = 1 / values[end - 1 if lower else first]
-        # From the far end, so that the entry that waits on the previous row comes last.
-        for taken in range(end - first - (not unit)):
+        inverse = inverses[step] = (
+            inverses[step] if unit else 1 / values[end - 1 if lower else first]
+        )
+        count = end - first - (not unit) - follows[step]
+        # From the far end, so that the entries that are ready last come last.
+        for taken in range(count):
             place = np.uint64(first + taken if lower else end - 1 - taken)
             strip, within = np.int64(pointers[step]) + taken // block, indices[place] % block
             columns[np.uint64(strip)] = indices[place] - within
-            weights[np.uint64(strip * block + within)] = values[place] * inverses[step]
+            weights[np.uint64(strip * block + within)] = values[place] * inverse
+        if follows[step]:
+            nearest[step] = values[first + count if lower else end - 1 - count] * inverse
         if block > 1:
             columns[pointers[step + 1] - 1] = row - row % block
 
@@ -74,18 +112,25 @@ def _solve_tasks(
     tasks: Array,
     first_task: int,
     end_task: int,
+    b: Array,
+    x: Array,
     lower: bool,
     shape: tuple[int, ...],
     pointers: Array,
     columns: Array,
     weights: Array,
+    follows: Array,
+    nearest: Array,
     inverses: Array,
-    b: Array,
-    x: Array,
 ) -> None:
     block, one, last_row = np.uint64(len(shape)), np.uint64(1), np.uint64(len(b) - 1)
     for task in range(first_task, end_task):
-        for step in range(np.uint64(tasks[task, 0]), np.uint64(tasks[task, 1])):
+        first, end = np.uint64(tasks[task, 0]), np.uint64(tasks[task, 1])
+        before = x.dtype.type(0)
+        if b.ndim == 1:  # noqa: SIM102  (Numba prunes the test of ndim only if it stands alone)
+            if first < end and follows[first]:
+                before = x[first - one if lower else last_row - first + one]
+        for step in range(first, end):
             row = step if lower else last_row - step
             if block > one and step % block == 0:  # padding must not meet a stale NaN
                 for c in range(block):
@@ -98,7 +143,7 @@ def _solve_tasks(
                     for c in range(one, block):
                         part += weights[k * block + c] * x[columns[k] + c]
                     total -= part
-                x[row] = total
+                x[row] = before = total - nearest[step] * before if block == one else total
             else:
                 for j in range(b.shape[1]):
                     x[row, j] = inverses[step] * b[row, j]
@@ -107,42 +152,35 @@ def _solve_tasks(
                         weight, column = weights[k * block + c], columns[k] + c
                         for j in range(b.shape[1] if column != row else 0):
                             x[row, j] -= weight * x[column, j]
+                for j in range(b.shape[1] if follows[step] else 0):
+                    x[row, j] -= nearest[step] * x[row - one if lower else row + one, j]
 
 
 @threaded(reorder_sums=False)
 def _solve_stages(
-    shares: Array,
-    tasks: Array,
-    stages: Array,
-    lower: bool,
-    shape: tuple[int, ...],
-    pointers: Array,
-    columns: Array,
-    weights: Array,
-    inverses: Array,
-    b: Array,
-    x: Array,
+    shares: Array, tasks: Array, stages: Array, b: Array, x: Array, *rows: Array
 ) -> None:
+    lower, shape, pointers, columns, weights, follows, nearest, inverses = rows
     for stage in range(len(stages)):
         first, count = stages[stage, 0], stages[stage, 1] - stages[stage, 0]
-        if stages[stage, 2]:
-            for share in prange(len(shares)):
-                begin = first + count * np.int64(share) // len(shares)
-                end = first + count * (np.int64(share) + 1) // len(shares)
-                _solve_tasks(
-                    tasks, begin, end, lower, shape, pointers, columns, weights, inverses, b, x
-                )
-        else:
+        if not stages[stage, 2]:
+            _solve_tasks(tasks, first, first + count, b, x, *rows)
+            continue
+        for share in prange(len(shares)):
+            begin = first + count * np.int64(share) // len(shares)
+            end = first + count * (np.int64(share) + 1) // len(shares)
             _solve_tasks(
                 tasks,
-                first,
-                first + count,
+                begin,
+                end,
+                b,
+                x,
                 lower,
                 shape,
                 pointers,
                 columns,
                 weights,
+                follows,
+                nearest,
                 inverses,
-                b,
-                x,
             )

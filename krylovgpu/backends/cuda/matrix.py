@@ -42,7 +42,7 @@ class SlicedMatrix:
     def __init__(self, csr: Csr) -> None:
         self._lengths = cupy.diff(csr.indptr).astype(np.uint8)
         self._values = cupy.empty_like(csr.values)
-        narrow = _bandwidth(csr) <= np.iinfo(np.int16).max
+        narrow = csr.bandwidth(cupy) <= np.iinfo(np.int16).max
         offsets = cupy.empty(csr.nnz, np.int16 if narrow else np.int32)
         self._arrays = (csr.indptr[::_SLICE_ROWS].copy(), self._lengths, offsets, self._values)
         self._kernels = _by_vector_type(
@@ -62,14 +62,6 @@ class SlicedMatrix:
 
     def set_values(self, csr: Csr) -> None:
         self._kernels[csr.dtype].from_csr(*self._arrays, csr.indptr, csr.indices, csr.values)
-
-
-def _bandwidth(csr: Csr) -> int:
-    rows = cupy.arange(csr.n, dtype=np.int32)
-    starts, ends = csr.indptr[:-1], csr.indptr[1:]
-    # An empty row's start may be past the end; CuPy wraps such indices, and `where` drops it.
-    reach = cupy.maximum(rows - csr.indices[starts], csr.indices[ends - 1] - rows)
-    return int(cupy.where(ends > starts, reach, 0).max())
 
 
 class CsrMatrix:
