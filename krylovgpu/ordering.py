@@ -71,18 +71,24 @@ def choose(backend: Backend, csr: Csr, block: int, hermitian: bool) -> tuple[str
     """The ordering for ``"auto"``, and why. `hermitian` says that this is known already."""
     if csr.n < backend.multicolor_from_rows:
         return "natural", ""
-    if has_narrow_band(backend, csr, block):
-        return "natural", "the band is narrow, so those factors are nearly exact"
     diagonal = take_diagonal(backend, csr)
+    if has_narrow_band(backend, csr, block) and not _dominates(backend, csr, diagonal, 0.999):
+        return "natural", "the band is narrow, so those factors are nearly exact"
     if hermitian or (
         first_true(diagonal.real * diagonal.real[0] <= 0) is None
         and first_asymmetric_entry(backend, csr) is None
     ):
         return "multicolor", "the matrix is large and Hermitian"
-    xp, rows = backend.xp, backend.entry_rows(csr.indptr, csr.nnz)
-    # A little slack keeps rounding, and the order of these sums, out of the decision.
-    allowed, sizes = (2 + 1e-5) * xp.abs(diagonal), xp.abs(csr.values)
-    for lines in (rows, csr.indices):
-        if (xp.bincount(lines, sizes, csr.n) <= allowed).all():
-            return "multicolor", "the matrix is large and diagonally dominant"
+    # A little slack keeps rounding, and the order of the sums, out of the decision.
+    if _dominates(backend, csr, diagonal, 1 + 1e-5):
+        return "multicolor", "the matrix is large and diagonally dominant"
     return "natural", "without symmetry or diagonal dominance, colours can spoil convergence"
+
+
+def _dominates(backend: Backend, csr: Csr, diagonal: Array, share: float) -> bool:
+    """Whether the rest of each row, or of each column, is at most `share` of its diagonal."""
+    xp, rows = backend.xp, backend.entry_rows(csr.indptr, csr.nnz)
+    allowed, sizes = (1 + share) * xp.abs(diagonal), xp.abs(csr.values)
+    return csr.nnz > 0 and any(
+        (xp.bincount(lines, sizes, csr.n) <= allowed).all() for lines in (rows, csr.indices)
+    )

@@ -168,6 +168,7 @@ def test_more_colors_than_launches(device):
         (kg.gallery.convection(10).T, "multicolor"),
         (kg.gallery.convection(10) - sp.eye_array(1000) / 10, "natural"),
         (tridiagonal(1000), "natural"),
+        (tridiagonal(1000, -1, 3, -1), "multicolor"),
     ],
 )
 def test_automatic_ordering(A, chosen, device, monkeypatch):

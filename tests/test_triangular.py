@@ -114,6 +114,18 @@ def test_unit_diagonal_ignores_what_is_stored(where):
     assert np.array_equal(empty.solve(b), b)
 
 
+@pytest.mark.parametrize("lower", [True, False])
+def test_nothing_in_the_other_triangle_matters(lower, device):
+    A, b = tridiagonal(6), np.ones(6)
+    T = (sp.tril if lower else sp.triu)(A)
+    A[(1, 2) if lower else (2, 1)] = np.nan
+    expected = kg.TriangularPlan(A, lower, device=device).solve(b)
+    plan = kg.TriangularPlan(2 * T, lower, device=device)
+    plan.update(A)
+    assert np.array_equal(plan.solve(b), expected)
+    assert_close(T @ expected, b, 1e-15)
+
+
 def test_wider_b_is_not_cut_down(device):
     T, b = sp.tril(dominant(30, "float32", hermitian=False)), random_values(30, "complex128")
     plan = kg.TriangularPlan(T, device=device)

@@ -1,5 +1,6 @@
 """Stored matrices of any library and format, checked and turned into a `Csr`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +22,17 @@ def square_size(name: str, shape: tuple[int, ...]) -> int:
 
 
 class StoredMatrix:
-    """A user's sparse or dense matrix, after the checks that copy nothing."""
+    """A user's sparse or dense matrix, after the checks that copy nothing.
 
-    def __init__(self, name: str, given: Any) -> None:
+    `ignored(rows, columns)` marks entries that will not be used, so that nothing in them is wrong.
+    """
+
+    def __init__(
+        self, name: str, given: Any, ignored: Callable[[Array, Array], Array] | None = None
+    ) -> None:
         if hasattr(given, "matvec") or callable(given):
             raise InputError(f"{name} must be a stored matrix here, not an operator or a function")
-        self.name = name
+        self.name, self._ignored = name, ignored
         self._format = given.format if hasattr(given, "tocsr") else "dense"
         self._given = as_array(name, given) if self._format == "dense" else given
         if self._format == "dense" and self._given.ndim == 0:
@@ -72,14 +78,15 @@ class StoredMatrix:
             return self._finite(backend, pattern.with_values(values))
         new, xp = self.to_csr(backend), backend.xp
         places = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), new.indices)
-        outside = first_true(places < 0)
+        used = self._used(backend, new)
+        outside = first_true((places < 0) & used)
         if outside is not None:
             raise InputError(
                 f"{describe_entry(self.name, new, outside)} lies outside the pattern that was "
                 "set up. Set up anew, or store a zero there from the start."
             )
         values = xp.zeros(pattern.nnz, new.dtype)
-        values[places] = new.values
+        values[places[places >= 0]] = new.values[places >= 0]
         return pattern.with_values(values)
 
     def _has_pattern(self, backend: Backend, pattern: Csr) -> bool:
@@ -90,11 +97,17 @@ class StoredMatrix:
         return not (pointers_differ | indices_differ)
 
     def _finite(self, backend: Backend, csr: Csr) -> Csr:
-        place = first_non_finite(backend, csr.values)
-        if place is not None:
-            entry = describe_entry(self.name, csr, place)
-            raise InputError(f"{entry} is {csr.values[place]}; it must be finite")
+        if first_non_finite(backend, csr.values) is not None:
+            csr = csr.with_values(backend.xp.where(self._used(backend, csr), csr.values, 0))
+            if (place := first_non_finite(backend, csr.values)) is not None:
+                entry = describe_entry(self.name, csr, place)
+                raise InputError(f"{entry} is {csr.values[place]}; it must be finite")
         return csr
+
+    def _used(self, backend: Backend, csr: Csr) -> Array:
+        if self._ignored is None:
+            return backend.xp.ones(csr.nnz, bool)
+        return ~self._ignored(backend.entry_rows(csr.indptr, csr.nnz), csr.indices)
 
     def _count_entries(self) -> int:
         if self._format == "dense":

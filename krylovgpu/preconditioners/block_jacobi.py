@@ -49,9 +49,10 @@ class _InverseBlocks(Inverse):
     def __init__(self, backend: Backend, csr: Csr, size: int) -> None:
         self._backend, self._size = backend, size
         xp = backend.xp
-        rows = xp.repeat(xp.arange(csr.n, dtype=np.int32), size)
-        columns = rows - rows % size + xp.arange(csr.n * size, dtype=np.int32) % size
-        self._places = backend.locate(csr, rows, columns)
+        rows = xp.arange(csr.n, dtype=np.int32)
+        self._places = xp.column_stack(
+            [backend.locate(csr, rows, rows - rows % size + c) for c in range(size)]
+        )
         self._inverses = self._invert(csr)
         self._kernels = backend.kernels("vectors", csr.n, csr.dtype)
 
@@ -66,7 +67,7 @@ class _InverseBlocks(Inverse):
         xp, size, count = self._backend.xp, self._size, -(-csr.n // self._size)
         work = xp.tile(xp.eye(size, dtype=csr.dtype), (count, 1, 2))
         rows = work.reshape(count * size, 2 * size)[: csr.n]
-        rows[:, :size] = self._backend.take(csr.values, self._places).reshape(csr.n, size)
+        rows[:, :size] = self._backend.take(csr.values, self._places)
         every = xp.arange(count)
         for c in range(size if count else 0):
             largest = c + xp.abs(work[:, c:, c]).argmax(axis=1)

@@ -1,5 +1,6 @@
 """Triangular systems, analysed once and solved many times."""
 
+import operator
 import threading
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,13 @@ from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.triangular.triangle import Triangle
 
 _LARGEST_BLOCK = 8
+# How the row of an ignored entry compares with its column, by `lower` and `unit_diagonal`.
+_IGNORED = {
+    (True, False): operator.lt,
+    (True, True): operator.le,
+    (False, False): operator.gt,
+    (False, True): operator.ge,
+}
 _REMEDY = "The triangle is singular; if its diagonal stands for ones, pass unit_diagonal=True."
 
 
@@ -60,7 +68,8 @@ class TriangularPlan:
     ) -> None:
         lower, unit = options.flag("lower", lower), options.flag("unit_diagonal", unit_diagonal)
         options.choice("transpose", transpose, ["N", "T", "C"])
-        given = StoredMatrix("T", T)
+        self._ignored = _IGNORED[lower, unit]
+        given = StoredMatrix("T", T, self._ignored)
         self._backend = backend = given.backend(device)
         options.choice(f"method on {backend.name}", method, ["auto", *backend.triangular_methods])
         self.device, self.shape, self.dtype = backend.name, (given.n, given.n), given.dtype
@@ -105,7 +114,7 @@ class TriangularPlan:
 
     def update(self, T: Any) -> None:
         """Take new values on the same pattern, or a part of it, with no new analysis."""
-        given, backend = StoredMatrix("T", T), self._backend
+        given, backend = StoredMatrix("T", T, self._ignored), self._backend
         with self._lock, backend.active():
             csr = in_type(backend, "T", given.on_pattern(backend, self._csr), self.dtype)
             self._check_diagonal(csr)

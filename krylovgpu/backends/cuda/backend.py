@@ -103,7 +103,9 @@ class CudaBackend:
 
     def take(self, values: Array, places: Array) -> Array:
         out = cupy.empty(places.shape, values.dtype)
-        Kernels("structure", places.size, values.dtype).take(values, places, out)
+        Kernels("structure", places.size, values.dtype).take(
+            values, cupy.ascontiguousarray(places), out
+        )
         return out
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:

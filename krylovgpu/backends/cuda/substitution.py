@@ -11,16 +11,21 @@ from krylovgpu.backends.cuda.launch import Kernels, as_struct
 from krylovgpu.backends.protocol import Array, Csr, TriangleLayout, narrowed
 
 _MOST_LAUNCHES = 64
-# A thread walks a whole row, which SpSV shares out. In strips: with a launch a level, and waiting.
-_LONGEST_ROW, _LONGEST_WAITING_ROW = 128, 32
+_LONGEST_ROW = 128  # in strips; a thread walks a whole row, which SpSV shares out
 # Rows load their entries while they wait, but too many of them slow the cache with their polling.
 _LEVELS_IN_FLIGHT, _LEVELS_IN_FLIGHT_A_COLUMN = 8, 4
 _MOST_INPUTS_AT_ONCE = 16
 
 
 def suits(csr: Csr, layout: TriangleLayout) -> bool:
-    longest = _LONGEST_WAITING_ROW if _waits(layout) else _LONGEST_ROW
-    return csr.n > 0 and int(_strip_counts(csr, layout).max()) <= longest
+    """Whether these kernels should beat SpSV. Waiting rows do if most need one round of loads."""
+    if csr.n == 0:
+        return False
+    counts = _strip_counts(csr, layout)
+    if not _waits(layout):
+        return int(counts.max()) <= _LONGEST_ROW
+    usually_short = csr.nnz <= _MOST_INPUTS_AT_ONCE * layout.block * csr.n
+    return usually_short and int(counts.max()) <= 2 * _MOST_INPUTS_AT_ONCE
 
 
 def _waits(layout: TriangleLayout) -> bool:
