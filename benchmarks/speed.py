@@ -10,6 +10,8 @@ from benchmarks.timing import median_seconds
 from krylovgpu import preconditioners, solvers
 
 _CONVECTION = ["convection-32", "convection-128"]
+# The two are close, and a shared CPU's speed drifts, so they take turns.
+_ROUNDS_AGAINST_PETSC = 7
 
 # (system, solver, preconditioner), by suite and device.
 CASES = {
@@ -20,7 +22,7 @@ CASES = {
     ("factors", "cuda"): [(name, "cg", "ic0") for name in systems.DEFINITE]
     + [(name, "bicgstab", "ilu0") for name in _CONVECTION]
     + [("elasticity-70", "cg", "block_ilu0")],
-    ("factors", "cpu"): [(name, "cg", "ic0") for name in ("d7-64", "d7-100")],
+    ("factors", "cpu"): [("d7-64", "cg", "ic0")],
 }
 
 
@@ -28,13 +30,25 @@ def measure(
     suite: str, device: str, matrices: dict[str, Any], petsc: Path | None
 ) -> Iterator[dict[str, Any]]:
     for name, solver, preconditioner in CASES[suite, device]:
-        row = _ours(device, matrices[name], solver, preconditioner)
-        time.sleep(0.3)  # idle threads of one library spin for a while, and would slow the other
-        if (suite, device) == ("factors", "cpu"):
-            peer = peers.petsc_peer(petsc, matrices[name])
-        else:
-            peer = peers.library_peer(device, matrices[name], solver, preconditioner)
-        yield {"system": name, **row, "peer": peer}
+        case, against_petsc = (
+            (device, matrices[name], solver, preconditioner),
+            (suite, device) == ("factors", "cpu"),
+        )
+        ours, theirs = [], []
+        for _ in range(_ROUNDS_AGAINST_PETSC if against_petsc else 1):
+            ours.append(_ours(*case))
+            time.sleep(0.3)  # idle threads of one library spin for a while, and slow the other
+            theirs.append(
+                peers.petsc_peer(petsc, matrices[name])
+                if against_petsc
+                else peers.library_peer(*case)
+            )
+        yield {"system": name, **_middle(ours), "peer": _middle(theirs)}
+
+
+def _middle(rounds: list[dict[str, Any]]) -> dict[str, Any]:
+    rounds = sorted(rounds, key=lambda row: row["setup_seconds"] + row["solve_seconds"])
+    return rounds[len(rounds) // 2]
 
 
 def _ours(device: str, matrix: Any, solver: str, preconditioner: str) -> dict[str, Any]:

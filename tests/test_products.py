@@ -35,6 +35,7 @@ PATTERNS = {
         lambda: sp.diags_array([1.0, 1], offsets=[0, 32768], shape=(70_001,) * 2),
         "SlicedMatrix",
     ),
+    "grid": (lambda: kg.gallery.diffusion((40, 41, 42)), "SlicedMatrix"),
     "scattered": (lambda: with_row_lengths(ragged(50_021, 13)), "SlicedMatrix"),
     "arrow": (lambda: arrow(60_000), "CsrMatrix"),
     "power law": (lambda: with_row_lengths(20_000 // np.arange(40_000, 0, -1)), "CsrMatrix"),

@@ -1,33 +1,45 @@
-"""A stored matrix and its product."""
+"""A stored matrix and its product.
+
+The storage is CSR, but for runs: consecutive rows that repeat one pattern, each a column further
+on, as along the lines of a grid. A run's values are stored diagonal by diagonal, so its product
+needs no indices and is vectorised. Every row is still summed from left to right.
+"""
 
 import numpy as np
 from numba import prange
 
-from krylovgpu.backends.cpu.common import abs2, add_up, bounds, partial_sums, wide_product
-from krylovgpu.backends.cpu.threads import threaded
+from krylovgpu.backends.cpu.common import add_up, bounds, partial_sums
+from krylovgpu.backends.cpu.threads import CHUNK_ROWS, serial, threaded
+from krylovgpu.backends.cpu.vectors import chunk_dots
 from krylovgpu.backends.protocol import Array, Csr
+
+_SHORTEST_RUN = 12
 
 
 class CsrMatrix:
     capturable = True
 
     def __init__(self, csr: Csr) -> None:
-        self._csr = csr.copy()
+        self._csr = csr.pattern().with_values(np.empty_like(csr.values))
         self._arrays = unsigned_arrays(self._csr)
+        self._run_lengths = _find_runs(*self._arrays[:2])
         self._partials = partial_sums(csr.n, csr.dtype)
         self._unused_sums = np.zeros(2, self._partials.dtype)
+        self.set_values(csr)
 
     def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
         # One build serves both uses: the sums cost far less than compiling a second would.
         if w is None:
             w, sums = x, self._unused_sums
-        _multiply(self._partials, *self._arrays, x, y, w, sums)
+        _multiply(self._partials, self._run_lengths, *self._arrays, x, y, w, sums)
 
     def to_csr(self) -> Csr:
-        return self._csr
+        values = np.empty_like(self._csr.values)
+        _transpose_runs(self._run_lengths, self._arrays[0], self._csr.values, values, False)
+        return self._csr.with_values(values)
 
     def set_values(self, csr: Csr) -> None:
-        self._csr.values[:] = csr.values
+        _transpose_runs(self._run_lengths, self._arrays[0], csr.values, self._csr.values, True)
 
 
 def unsigned_arrays(csr: Csr) -> tuple[Array, Array, Array]:
@@ -35,9 +47,38 @@ def unsigned_arrays(csr: Csr) -> tuple[Array, Array, Array]:
     return csr.indptr.view(np.uint32), csr.indices.view(np.uint32), csr.values
 
 
+@serial
+def _find_runs(indptr: Array, indices: Array) -> Array:
+    """At the first row of each run its length, and 0 elsewhere. No run leaves its chunk."""
+    lengths, first = np.zeros(len(indptr) - 1, np.uint16), 0
+    for row in range(1, len(indptr)):
+        start, width = indptr[row], indptr[row] - indptr[row - 1]
+        repeats = row < len(lengths) and row % CHUNK_ROWS != 0 and indptr[row + 1] - start == width
+        for k in range(np.uint64(start), np.uint64(start + width if repeats else start)):
+            repeats &= indices[k] == indices[k - np.uint64(width)] + 1
+        if not repeats:
+            lengths[first] = row - first if row - first >= _SHORTEST_RUN else 0
+            first = row
+    return lengths
+
+
+@serial
+def _transpose_runs(lengths: Array, indptr: Array, source: Array, out: Array, store: bool) -> None:
+    row = 0
+    while row < len(lengths):
+        rows = max(1, int(np.int64(lengths[row])))
+        first, width = np.uint64(indptr[row]), np.uint64(indptr[row + 1] - indptr[row])
+        slow, fast = (width, np.uint64(rows)) if store else (np.uint64(rows), width)
+        for i in range(slow):
+            for j in range(fast):
+                out[first + i * fast + j] = source[first + j * slow + i]
+        row += rows
+
+
 @threaded(reorder_sums=False)
 def _multiply(
     partials: Array,
+    run_lengths: Array,
     indptr: Array,
     indices: Array,
     values: Array,
@@ -48,13 +89,37 @@ def _multiply(
 ) -> None:
     for chunk in prange(len(partials)):
         first, last = bounds(chunk, len(y))
-        wy, yy = partials.dtype.type(0), 0.0
-        for i in range(first, last):
-            total = y.dtype.type(0)
-            for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + np.uint64(1)])):
-                total += values[k] * x[indices[k]]
-            y[i] = total
-            wy += wide_product(w[i], total)
-            yy += abs2(total)
-        partials[chunk, 0], partials[chunk, 1] = wy, yy
+        _multiply_rows(first, last, run_lengths, indptr, indices, values, x, y)
+        partials[chunk, 0], partials[chunk, 1] = chunk_dots(first, last, w, y)
     add_up(partials, sums, 2)
+
+
+@serial
+def _multiply_rows(
+    row: np.uint64,
+    last: np.uint64,
+    run_lengths: Array,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+) -> None:
+    one = np.uint64(1)
+    while row < last:
+        first, end = np.uint64(indptr[row]), np.uint64(indptr[row + one])
+        rows = np.uint64(run_lengths[row])
+        if rows == 0:
+            total = y.dtype.type(0)
+            for k in range(first, end):
+                total += values[k] * x[indices[k]]
+            y[row] = total
+            row += one
+            continue
+        for i in range(rows):
+            y[row + i] = 0
+        for k in range(first, end):
+            diagonal, column = first + (k - first) * rows, np.uint64(indices[k])
+            for i in range(rows):
+                y[row + i] += values[diagonal + i] * x[column + i]
+        row += rows

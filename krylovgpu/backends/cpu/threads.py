@@ -41,6 +41,11 @@ def serial(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(function, fastmath=False, **_OPTIONS)
 
 
+def reordering(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `serial`, with sums in whichever order vectorises."""
+    return numba.njit(function, fastmath={"reassoc"}, **_OPTIONS)
+
+
 def fusing(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `serial`, with fused multiply-adds, which shorten chains of dependent rows."""
     return numba.njit(function, fastmath={"contract"}, **_OPTIONS)

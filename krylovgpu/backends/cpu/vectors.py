@@ -4,20 +4,25 @@ import numpy as np
 from numba import prange
 
 from krylovgpu.backends.cpu.common import abs2, add_up, bounds, wide_product
-from krylovgpu.backends.cpu.threads import threaded
+from krylovgpu.backends.cpu.threads import reordering, threaded
 from krylovgpu.backends.protocol import Array
 
 
-@threaded(reorder_sums=True)
+@reordering
+def chunk_dots(first: int, last: int, w: Array, y: Array) -> tuple[complex, float]:
+    wy, yy = wide_product(y.dtype.type(0), y.dtype.type(0)), 0.0
+    for i in range(first, last):
+        wy += wide_product(w[i], y[i])
+        yy += abs2(y[i])
+    return wy, yy
+
+
+@threaded(reorder_sums=False)
 def dots(partials: Array, w: Array, y: Array, sums: Array) -> None:
     """sums = (wᴴy, yᴴy)"""
     for chunk in prange(len(partials)):
         first, last = bounds(chunk, len(y))
-        wy, yy = partials.dtype.type(0), 0.0
-        for i in range(first, last):
-            wy += wide_product(w[i], y[i])
-            yy += abs2(y[i])
-        partials[chunk, 0], partials[chunk, 1] = wy, yy
+        partials[chunk, 0], partials[chunk, 1] = chunk_dots(first, last, w, y)
     add_up(partials, sums, 2)
 
 

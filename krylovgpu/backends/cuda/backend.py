@@ -1,7 +1,7 @@
 """A GPU's implementation of `Backend`. All work goes to CuPy's current stream."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import cupy
@@ -29,6 +29,8 @@ from krylovgpu.backends.protocol import (
 )
 from krylovgpu.errors import DeviceError
 
+_NO_SWITCH = nullcontext()
+
 
 class CudaBackend:
     xp: Any = cupy
@@ -45,7 +47,8 @@ class CudaBackend:
     @contextmanager
     def active(self) -> Iterator[None]:
         try:
-            with cupy.cuda.Device(self._index):
+            is_current = cupy.cuda.runtime.getDevice() == self._index
+            with _NO_SWITCH if is_current else cupy.cuda.Device(self._index):
                 try:
                     yield
                 finally:

@@ -34,9 +34,9 @@ def _module(family: str, dtype: DType, defines: tuple[tuple[str, object], ...]) 
 @cache
 def _function(module: Any, name: str, device: int) -> tuple[Any, int]:
     """A kernel, and how many of its blocks the device holds at once."""
-    function = module.get_function(name)
+    function = module.get_function(name).kernel  # bound to this device, and quicker to call
     per_multiprocessor = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
-        function.kernel.ptr, sources.THREADS, 0
+        function.ptr, sources.THREADS, 0
     )
     return function, per_multiprocessor * _properties(device)["MultiProcessorCount"]
 
@@ -65,7 +65,7 @@ class Kernels:
         grid, leading = (min(self._blocks, resident_blocks),), (self._n, self._scratch)
 
         def launch(*arguments: Any) -> None:
-            values = (0 if argument is None else argument for argument in arguments)
+            values = [0 if argument is None else argument for argument in arguments]
             function(grid, (sources.THREADS,), (*leading, *values))
 
         setattr(self, name, launch)
