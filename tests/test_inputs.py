@@ -220,6 +220,7 @@ def test_bad_solve_arguments_leave_the_solver_usable(arguments, message, device)
         ({"device": None}, "device must be"),
         ({"preconditioner": "ilu0"}, "such as kg.IC0"),
         ({"preconditioner": kg.ILU0}, r"write ILU0\(\)"),
+        ({"preconditioner": kg.TriangularPlan(A)}, r"it\.solve"),
         ({"preconditioner": np.eye(3)}, "has 3 rows"),
     ],
 )

@@ -158,6 +158,15 @@ def test_built_preconditioner_serves_scipy_and_cupy(name, device):
     assert library.gmres(on(device, A), on(device, b), M=M)[1] == 0
 
 
+@pytest.mark.parametrize("name", list(PRECONDITIONERS)[1:])
+def test_rmatvec_is_the_adjoint_and_follows_updates(name, device):
+    A = dominant(60, "complex128", hermitian="ic0" in name)
+    M, identity = PRECONDITIONERS[name].build(A, device), np.eye(60)
+    assert scipy.sparse.linalg.bicg(A, np.ones(60), M=M)[1] == 0
+    M.update(2 * A)
+    assert_close(M.rmatvec(identity), (M @ identity).conj().T, 1e-6)
+
+
 def test_options_are_immutable_checked_and_readable():
     with pytest.raises(dataclasses.FrozenInstanceError):
         IC0.shift = 1

@@ -65,12 +65,14 @@ class Vectors:
         return backend.adopt(self.array.T, dtype).reshape(self.count, len(self.array))
 
     def finite_columns(self, backend: Backend, dtype: DType) -> Array:
-        columns = self.columns(backend, dtype)
+        with np.errstate(over="ignore"):
+            columns = self.columns(backend, dtype)
         place = first_non_finite(backend, columns)
         if place is not None:
             column, row = divmod(place, len(self.array))
             index = (row, column)[: self.array.ndim]
-            raise InputError(f"{self.name}{list(index)} is {self.array[index]}; it must be finite")
+            entry = f"{self.name}{list(index)} is {self.array[index]}"
+            raise InputError(f"{entry}; it must be finite, and within the range of {dtype}")
         return columns
 
     def like(self, backend: Backend, columns: Array) -> Array:

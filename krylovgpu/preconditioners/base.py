@@ -56,10 +56,11 @@ class BuiltPreconditioner:
         self._lock = threading.RLock()  # held by whoever is using the inverse's buffers
         self.device, self.shape, self.dtype = backend.name, (given.n, given.n), given.dtype
         with backend.active():
-            csr = given.to_csr(backend)
+            csr = given.to_csr(backend).copy()
             self._check_symmetry(csr)
             self._inverse = settings._set_up(backend, csr)
-            self._pattern = csr.pattern()
+        self._csr, self._settings = csr, self._inverse.settings or settings
+        self._adjoint: Inverse | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -67,24 +68,39 @@ class BuiltPreconditioner:
 
     def matvec(self, r: Any) -> Array:
         """Apply to a vector or an ``(n, k)`` block; the answer has the library and shape of `r`."""
-        given, backend = Vectors.checked("r", r, self.shape[0]), self._backend
-        dtype = np.promote_types(self.dtype, given.dtype)
-        with self._lock, backend.active():
-            inverse, columns = in_callers_order(self._borrow(dtype)), given.columns(backend, dtype)
-            results = backend.xp.empty_like(columns)
-            for column, result in zip(columns, results, strict=True):
-                inverse.apply(column, result)
-            return given.like(backend, results)
+        with self._lock, self._backend.active():
+            return self._apply(self._inverse, r)
 
     __matmul__ = matmat = matvec
+
+    def rmatvec(self, r: Any) -> Array:
+        """Apply the conjugate transpose, as SciPy's `bicg` does. The first call sets it up."""
+        with self._lock, self._backend.active():
+            if self._adjoint is None:  # each of these preconditioners has M(A)ᴴ = M(Aᴴ)
+                transposed = self._backend.transpose(self._csr)
+                adjoint = transposed.with_values(transposed.values.conj())
+                self._adjoint = self._settings._set_up(self._backend, adjoint)
+            return self._apply(self._adjoint, r)
 
     def update(self, A: Any) -> None:
         """Take new values on the same pattern, or a part of it. On an error, nothing changes."""
         given, backend = StoredMatrix("A", A), self._backend
         with self._lock, backend.active():
-            csr = given.on_pattern(backend, self._pattern)
+            csr = given.on_pattern(backend, self._csr)
             self._check_symmetry(csr)
-            self._inverse.stage(self._inverse.staged(in_type(backend, "A", csr, self.dtype)))()
+            csr = in_type(backend, "A", csr, self.dtype)
+            self._inverse.stage(self._inverse.staged(csr))()
+            self._csr.values[:], self._adjoint = csr.values, None
+
+    def _apply(self, inverse: Inverse, r: Any) -> Array:
+        given, backend = Vectors.checked("r", r, self.shape[0]), self._backend
+        dtype = np.promote_types(self.dtype, given.dtype)
+        inverse = in_callers_order(_Borrowed(backend, inverse, self.shape[0], self.dtype, dtype))
+        columns = given.columns(backend, dtype)
+        results = backend.xp.empty_like(columns)
+        for column, result in zip(columns, results, strict=True):
+            inverse.apply(column, result)
+        return given.like(backend, results)
 
     def _check_symmetry(self, csr: Csr) -> None:
         if self._checks_symmetry:

@@ -41,7 +41,8 @@ class BlockJacobi(Preconditioner):
     def _set_up(self, backend: Backend, csr: Csr) -> Inverse:
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
         inverse = _InverseBlocks(backend, csr, size)
-        inverse.label, inverse.notes = repr(replace(self, block_size=size)), notes
+        inverse.settings = replace(self, block_size=size)
+        inverse.label, inverse.notes = repr(inverse.settings), notes
         return inverse
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from krylovgpu.backends.protocol import Array, Csr
 from krylovgpu.ordering import Reordering
@@ -14,6 +14,7 @@ class Inverse(ABC):
     """An approximation of ``A⁻¹`` on one back end, in one value type."""
 
     label = ""  # as in `Result.method`
+    settings: Any = None  # the options, with whatever was left to choose filled in
     notes: tuple[str, ...] = ()
     capturable = True  # `apply` only launches kernels, always on the same buffers
     # A pointwise inverse is applied inside the solvers' own kernels; no diagonal means identity.

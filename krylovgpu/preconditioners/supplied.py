@@ -47,6 +47,8 @@ def interpret(given: Any, n: int, dtype: DType) -> Supplied:
         if function.dtype is None:
             function.dtype = dtype
         return Supplied(lambda backend, csr, dtype: _Own(backend, function), home=function.home)
+    if hasattr(given, "solve"):
+        raise InputError(f"pass the method of this {type(given).__name__}: preconditioner=it.solve")
     if hasattr(given, "shape"):
         matrix = StoredMatrix(_NAME, given)
         _require_size(matrix.n, n)
