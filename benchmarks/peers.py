@@ -45,7 +45,7 @@ def library_peer(device: str, matrix: Any, solver: str, preconditioner: str) -> 
 
 def _recipe(device: str, matrix: Any, A: Any, preconditioner: str) -> Callable[[], Any]:
     if preconditioner == "jacobi":
-        return lambda: (1 / A.diagonal()).__mul__
+        return partial(_jacobi, A)
     from benchmarks import stock
 
     if preconditioner != "block_ilu0":
@@ -54,6 +54,11 @@ def _recipe(device: str, matrix: Any, A: Any, preconditioner: str) -> Callable[[
     bsr.sort_indices()
     arrays = (systems.to_device(device, array) for array in (bsr.indptr, bsr.indices, bsr.data))
     return partial(stock.block_recipe, *arrays)
+
+
+def _jacobi(A: Any) -> Callable[[Any], Any]:
+    inverse = 1 / A.diagonal()
+    return lambda r: inverse * r
 
 
 def petsc_peer(environment: Path, A: Any) -> dict[str, Any]:
