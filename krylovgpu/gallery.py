@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import bsr_array, coo_array, csr_array, diags_array, eye_array
 
+from krylovgpu.backends.protocol import MAX_ENTRIES
 from krylovgpu.errors import InputError
+from krylovgpu.inputs import options
 
 __all__ = ["cloud", "convection", "diffusion", "elasticity", "helmholtz", "poisson"]
 
-_LARGEST_INDEX = 2**31 - 1
 
 # The points of an axis that have a neighbour at each offset.
 _CAN_MOVE = {-1: slice(1, None), 0: slice(None), 1: slice(None, -1)}
@@ -116,8 +117,7 @@ def diffusion(shape: int | Sequence[int], full: bool = False, seed: int = 0) -> 
     >>> A.shape, A.nnz
     ((1000, 1000), 6400)
     """
-    if not isinstance(full, bool | np.bool_):
-        raise InputError(f"full must be True or False, not {full!r}")
+    full = options.flag("full", full)
     grid, random = _grid(shape, full), _generator(seed)
     n, dimensions = math.prod(grid), len(grid)
     # Each link is made once, by the step that leads to the later point.
@@ -325,7 +325,7 @@ def _grid(shape: Any, full: bool = False, block_size: int = 1) -> tuple[int, ...
 
 
 def _check_entries(entries: int) -> None:
-    if entries > _LARGEST_INDEX:
+    if entries > MAX_ENTRIES:
         raise InputError(f"up to {entries:,} entries are more than the limit of 2**31 - 1")
 
 

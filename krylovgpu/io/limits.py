@@ -3,15 +3,14 @@
 import math
 import os
 
+from krylovgpu.backends.protocol import MAX_ENTRIES
 from krylovgpu.io.files import FormatError
-
-LARGEST_INDEX = 2**31 - 1
 
 
 def check_size(shape: tuple[int, int], entries: int, itemsize: int, line: int | None) -> None:
     """Refuse a matrix that 32-bit indices or this computer's memory cannot hold."""
     for count, what in zip((*shape, entries), ("rows", "columns", "entries"), strict=True):
-        if count > LARGEST_INDEX:
+        if count > MAX_ENTRIES:
             raise FormatError(f"{count:,} {what} are more than the limit of 2**31 - 1", line)
     # Triplets and CSR exist side by side, and a matrix is of no use without room for x and A x.
     needed = entries * (12 + 2 * itemsize) + 4 * shape[0] + itemsize * sum(shape)

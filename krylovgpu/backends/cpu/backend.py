@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu.backends.cpu import rearranging, structure, wavefront
-from krylovgpu.backends.cpu.common import partial_sums
+from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.loop import HostLoop
 from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
@@ -88,13 +88,11 @@ class CpuBackend:
 
     def take(self, values: Array, places: Array) -> Array:
         out = np.empty(places.shape, values.dtype)
-        structure.take(
-            partial_sums(places.size, values.dtype, 0), values, places.ravel(), out.ravel()
-        )
+        structure.take(np.empty(chunk_count(places.size)), values, places.ravel(), out.ravel())
         return out
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
-        firsts = np.full(len(partial_sums(csr.n, csr.dtype)), csr.nnz)
+        firsts = np.full(chunk_count(csr.n), csr.nnz)
         structure.first_asymmetry(firsts, *unsigned_arrays(csr), roots, tolerance)
         position = int(firsts.min(initial=csr.nnz))
         return None if position == csr.nnz else position

@@ -10,8 +10,12 @@ Scalar = complex
 STEP, FAULT = 0, 1  # the monitor's fields
 
 
+def chunk_count(n: int) -> int:
+    return -(-n // CHUNK_ROWS)
+
+
 def partial_sums(n: int, dtype: DType, sums: int = 2) -> Array:
-    return np.zeros((-(-n // CHUNK_ROWS), sums), widened(dtype))
+    return np.zeros((chunk_count(n), sums), widened(dtype))
 
 
 @serial
