@@ -121,7 +121,7 @@ def test_run_and_plot(krylovgpu, tmp_path):
     assert "[1] CG did not converge" in run.stdout
     assert krylovgpu("run", config, "--output", "out").returncode == 2
     assert "after 2 of 2 runs" in krylovgpu("run", config, "--output", "out", "--resume").stderr
-    paths = krylovgpu("plot", "out", "--format", "svg").stdout.splitlines()
+    paths = krylovgpu("plot", "out", "--format", "SVG").stdout.splitlines()
     assert [(tmp_path / path).read_bytes()[:5] for path in paths] == [b"<?xml"] * 3
 
 

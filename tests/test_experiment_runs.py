@@ -185,6 +185,16 @@ def test_results_of_format_version_1_open_and_resume(run):
     assert [each.solve_seconds for each in resumed.runs] == [r.solve_seconds for r in stored.runs]
 
 
+def test_fields_from_a_later_release_survive_a_resume(run):
+    run(CONFIG)
+    saved = json.loads(Path("out/results.json").read_text())
+    saved["site"], saved["runs"][0]["joules"] = "Oslo", 1.5
+    Path("out/results.json").write_text(json.dumps(saved))
+    run(CONFIG | {"solvers": ["cg", "gmres"]}, resume=True)
+    saved = json.loads(Path("out/results.json").read_text())
+    assert (saved["site"], saved["runs"][0]["joules"], len(saved["runs"])) == ("Oslo", 1.5, 4)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

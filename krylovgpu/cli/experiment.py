@@ -1,6 +1,7 @@
 """`krylovgpu run` and `krylovgpu plot`."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +11,12 @@ from krylovgpu import experiments
 from krylovgpu.cli.exit_codes import INTERRUPTED, UNSOLVED
 from krylovgpu.errors import InputError
 from krylovgpu.experiments.config.plan import read_plan
+from krylovgpu.experiments.figures import redraw
 from krylovgpu.experiments.records import ERROR
 from krylovgpu.experiments.report import REPORT
+from krylovgpu.plotting.files import FORMATS
+
+Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
 
 
 def run(
@@ -53,10 +58,10 @@ def run(
 def plot(
     folder: Annotated[Path, typer.Argument(help="The output of `krylovgpu run`.")],
     formats: Annotated[
-        list[str] | None,
-        typer.Option("--format", help="png (the default), pdf or svg; may be repeated."),
+        list[Format] | None,
+        typer.Option("--format", case_sensitive=False, help="By default png; may be repeated."),
     ] = None,
 ) -> None:
     """Draw the figures of an experiment, finished or not, into its folder."""
-    for path in experiments.plot(folder, ",".join(formats or ["png"])):
+    for path in redraw(folder, formats or ["png"]):
         print(path)

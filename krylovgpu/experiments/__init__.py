@@ -1,7 +1,6 @@
 """Experiments: from one YAML file to results, figures and a report."""
 
-from krylovgpu.experiments.figures import plot
 from krylovgpu.experiments.runner import run
 from krylovgpu.experiments.storage import load
 
-__all__ = ["load", "plot", "run"]
+__all__ = ["load", "run"]

@@ -1,6 +1,5 @@
 """Which figures an experiment gets, and their file names."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +10,11 @@ import numpy as np
 
 from krylovgpu.errors import InputError
 from krylovgpu.experiments import storage, tables
-from krylovgpu.experiments.names import Distinct, file_stem, suggestion
+from krylovgpu.experiments.names import Distinct, file_stem
 from krylovgpu.experiments.records import Results, Run
 from krylovgpu.plotting import comparison, style
 from krylovgpu.plotting.convergence import Against, Curve, draw_convergence
-from krylovgpu.plotting.files import FORMATS, save_figure
+from krylovgpu.plotting.files import save_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,24 +46,13 @@ class Figure:
         return paths
 
 
-def plot(output: str | os.PathLike[str], formats: str | Iterable[str] = "png") -> list[Path]:
-    """Draw all figures of the experiment in the folder `output` again, and return their paths.
-
-    `formats` is ``"png"``, ``"pdf"``, ``"svg"``, or a list of them.
-    """
-    listed = formats.split(",") if isinstance(formats, str) else formats
-    endings = list(dict.fromkeys(name.strip(" .").lower() for name in listed))
-    for ending in endings:
-        if ending not in FORMATS:
-            raise InputError(
-                f"unknown format {ending!r}.{suggestion(ending, FORMATS)} "
-                f"The choices are {', '.join(FORMATS)}."
-            )
+def redraw(output: Path, formats: Sequence[str]) -> list[Path]:
+    """Draw all figures of a stored experiment into its folder, and return their paths."""
     figures = figures_of(storage.load(output))
     if not figures:
         raise InputError(f"{output} holds no run with anything to plot")
-    folder = Path(output) if os.path.isdir(output) else Path(output).parent
-    return [path for figure in figures for path in figure.save(folder, endings)]
+    folder = output if output.is_dir() else output.parent
+    return [path for figure in figures for path in figure.save(folder, formats)]
 
 
 def figures_of(results: Results) -> list[Figure]:

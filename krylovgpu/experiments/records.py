@@ -7,9 +7,11 @@ older release would misread.
 
 import json
 import math
-from typing import Any
+from dataclasses import field
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict
+from pydantic.dataclasses import dataclass
 
 from krylovgpu.result import Result
 from krylovgpu.solvers.advice import explain_failure
@@ -17,24 +19,24 @@ from krylovgpu.solvers.advice import explain_failure
 FORMAT_VERSION = 1
 ERROR = "error"  # the status of a run that gave no `Result`
 
-
-class _Record(BaseModel):
-    # Fields from a later release survive a resume by this one.
-    model_config = ConfigDict(extra="allow", frozen=True)
+# Fields from a later release survive a resume by this one.
+_KEEP_UNKNOWN = ConfigDict(extra="allow")
 
 
-class Column(_Record):
+@dataclass(frozen=True, kw_only=True, config=_KEEP_UNKNOWN)
+class Column:
     """One of several right-hand sides. `None` stands for a number that is not finite."""
 
     converged: bool
     status: str
     iterations: int
     residual: float | None
-    history: list[float | None] = Field(repr=False)
+    history: list[float | None] = field(repr=False)
     solve_seconds: float
 
 
-class Run(_Record):
+@dataclass(frozen=True, kw_only=True, config=_KEEP_UNKNOWN)
+class Run:
     """One method on one problem: the fields of its `Result` but `x`, and what was asked for.
 
     A run that ended in an error has the status ``"error"``, its `reason`, and no figures.
@@ -55,21 +57,22 @@ class Run(_Record):
     condition_estimate: float | None = None
     setup_seconds: float | None = None
     solve_seconds: float | None = None
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)
     dtype: str | None = None
     rows: int | None = None
     entries: int | None = None
     right_hand_side: str | None = None
     family: str | None = None
-    settings: dict[str, Any] = Field(repr=False)
-    checksums: dict[str, str] = Field({}, repr=False)
-    all_setup_seconds: list[float] = Field([], repr=False)
-    all_solve_seconds: list[float] = Field([], repr=False)
-    history: list[float | None] = Field([], repr=False)
-    columns: list[Column] = Field([], repr=False)
+    settings: dict[str, Any] = field(repr=False)
+    checksums: dict[str, str] = field(default_factory=dict, repr=False)
+    all_setup_seconds: list[float] = field(default_factory=list, repr=False)
+    all_solve_seconds: list[float] = field(default_factory=list, repr=False)
+    history: list[float | None] = field(default_factory=list, repr=False)
+    columns: list[Column] = field(default_factory=list, repr=False)
 
 
-class Results(_Record):
+@dataclass(frozen=True, kw_only=True, repr=False, config=_KEEP_UNKNOWN)
+class Results:
     """All of results.json. `finished` is `None` while runs are missing."""
 
     format_version: int
@@ -86,7 +89,13 @@ class Results(_Record):
         converged = sum(run.converged for run in self.runs)
         return f"<{self.name}: {len(self.runs)} of {self.planned_runs} runs, {converged} converged>"
 
-    __str__ = __repr__
+
+_Record = TypeVar("_Record", Run, Results)
+
+
+def changed(record: _Record, **changes: Any) -> _Record:
+    """`dataclasses.replace` would drop the fields that this release does not know."""
+    return type(record)(**vars(record) | changes)
 
 
 def identity(settings: dict[str, Any]) -> str:

@@ -3,24 +3,19 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from krylovgpu import backends
 from krylovgpu.errors import InputError
-from krylovgpu.experiments import environment, figures, report, storage, tables, terminal
+from krylovgpu.experiments import earlier, environment, report, storage, tables, terminal
 from krylovgpu.experiments.config.plan import Case, Config, Plan, read_plan
 from krylovgpu.experiments.config.problems import family_of
 from krylovgpu.experiments.names import printable
-from krylovgpu.experiments.records import ERROR, FORMAT_VERSION, Results, Run, identity
+from krylovgpu.experiments.records import ERROR, FORMAT_VERSION, Results, Run, changed, identity
 from krylovgpu.experiments.worker import RunError, Worker
-from krylovgpu.plotting.files import FORMATS
-
-_OUTPUTS = (storage.RESULTS, storage.JOURNAL, tables.CSV, report.REPORT)
-_WAYS_OUT = "Choose another folder, or replace the results with --overwrite"
 
 
 def run(
@@ -62,9 +57,9 @@ def run(
         if resume and (folder / storage.RESULTS).exists():
             experiment.take_over(storage.load(folder))
         elif overwrite:
-            _clear(folder)
+            earlier.remove(folder)
         else:
-            _refuse_existing(folder)
+            earlier.refuse(folder)
         results = experiment.complete(progress)
         if progress:
             terminal.print_table(results)
@@ -75,7 +70,7 @@ def run(
 class _Experiment:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self._folder = folder
-        self._cases = {identity(case.settings()): case for case in plan.cases}
+        self._cases = {case.identity: case for case in plan.cases}
         self._runs: dict[str, Run | None] = dict.fromkeys(self._cases)
         self._checksums: dict[Path, str] = {}
         self._notes: list[str] = []
@@ -91,32 +86,35 @@ class _Experiment:
             runs=[],
         )
 
-    def take_over(self, earlier: Results) -> None:
+    def take_over(self, before: Results) -> None:
         """Keep earlier runs. None may be lost, and none may stand for another system."""
-        for old in earlier.runs:
+        for old in before.runs:
             key, which = identity(old.settings), f"{old.label} on {old.problem}"
             if old.status == ERROR:
                 continue
             if key not in self._cases:
                 raise InputError(
                     f"cannot resume: {self._folder} holds the run {which}, which the config no "
-                    f"longer asks for with the same settings. {_WAYS_OUT}."
+                    f"longer asks for with the same settings. {earlier.WAYS_OUT}."
                 )
             labels = self._labels(self._cases[key])
             for name, checksum in labels["checksums"].items():
                 if old.checksums.get(name) != checksum:
                     raise InputError(
-                        f"cannot resume: {name} has changed since the run {which}. {_WAYS_OUT}."
+                        f"cannot resume: {name} has changed since the run {which}. "
+                        f"{earlier.WAYS_OUT}."
                     )
-            self._runs[key] = old.model_copy(update=labels)
-        _remove_figures(earlier, self._folder, ["png"])
+            self._runs[key] = changed(old, **labels)
+        earlier.remove_figures(before, self._folder, ["png"])
         if not any(self._runs.values()):
             return
-        then, now = (each.versions | each.hardware for each in (earlier, self._header))
+        then, now = (each.versions | each.hardware for each in (before, self._header))
         if changes := [f"{name} {fact}" for name, fact in now.items() if then.get(name) != fact]:
             self._notes = [f"made after resuming, with {'; '.join(changes)}"]
-        renewed = self._header.model_dump(include={"name", "planned_runs", "config"})
-        self._header = earlier.model_copy(update=renewed)
+        new = self._header
+        self._header = changed(
+            before, name=new.name, planned_runs=new.planned_runs, config=new.config
+        )
 
     def complete(self, progress: bool) -> Results:
         missing = [case for key, case in self._cases.items() if self._runs[key] is None]
@@ -182,26 +180,6 @@ def _checksum(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:  # reading it fails too, and gives the reason
         return ""
-
-
-def _refuse_existing(folder: Path) -> None:
-    for name in _OUTPUTS:
-        if (folder / name).exists():
-            resume = ", or go on from them with --resume" if name == storage.RESULTS else ""
-            raise InputError(f"{folder / name} already exists. {_WAYS_OUT}{resume}.")
-
-
-def _clear(folder: Path) -> None:
-    """Remove what an earlier experiment wrote, and nothing else."""
-    with suppress(InputError):
-        _remove_figures(storage.load(folder), folder, FORMATS)
-    for name in _OUTPUTS:
-        (folder / name).unlink(missing_ok=True)
-
-
-def _remove_figures(results: Results, folder: Path, formats: Iterable[str]) -> None:
-    for figure, ending in itertools.product(figures.figures_of(results), formats):
-        (folder / f"{figure.stem}.{ending}").unlink(missing_ok=True)
 
 
 def _now() -> str:

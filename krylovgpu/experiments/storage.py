@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from krylovgpu.errors import InputError
-from krylovgpu.experiments.records import FORMAT_VERSION, Results, Run, identity
+from krylovgpu.experiments.records import FORMAT_VERSION, Results, Run, changed, identity
 
 RESULTS, JOURNAL, _LOCK = "results.json", "journal.jsonl", ".lock"
 
@@ -33,8 +33,8 @@ def load(path: str | os.PathLike[str]) -> Results:
         lines = journal.read_bytes().split(b"\n")[:-1] if is_unfinished else []  # whole ones
         content = json.loads(file.read_bytes())
         _check_version(file, content)
-        results = Results.model_validate(content)
-        runs = [*results.runs, *(Run.model_validate(json.loads(line)) for line in lines)]
+        results = TypeAdapter(Results).validate_python(content)
+        runs = results.runs + TypeAdapter(list[Run]).validate_python(list(map(json.loads, lines)))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}; `krylovgpu run` writes this file") from None
     except ValidationError as error:
@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> Results:
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{file} is damaged, or is not JSON: {error}") from None
     latest = {identity(run.settings): run for run in runs}
-    return results.model_copy(update={"runs": list(latest.values())})
+    return changed(results, runs=list(latest.values()))
 
 
 def _check_version(file: Path, content: Any) -> None:
@@ -86,14 +86,14 @@ class Store:
 
     def add(self, run: Run) -> None:
         self._runs[identity(run.settings)] = run
-        _write(self._folder / JOURNAL, "a", _dumps(run.model_dump()) + "\n")
+        _write(self._folder / JOURNAL, "a", _dumps(run) + "\n")
         if time.monotonic() >= self._next_save:
             self.save()
 
     def save(self, finished: str | None = None) -> Results:
         began = time.monotonic()
         runs = [run for run in self._runs.values() if run is not None]
-        results = self._header.model_copy(update={"runs": runs, "finished": finished})
+        results = changed(self._header, runs=runs, finished=finished)
         partial = self._folder / f".{RESULTS}.partial"
         _write(partial, "w", _as_text(results))
         partial.replace(self._folder / RESULTS)
@@ -104,14 +104,14 @@ class Store:
 
 def _as_text(results: Results) -> str:
     """A line for each run, so that the file can be read, searched and compared."""
-    header = results.model_dump(exclude={"runs"})
+    header = {key: value for key, value in vars(results).items() if key != "runs"}
     members = [f"{_dumps(key)}: {_dumps(value)}" for key, value in header.items()]
-    runs = ",\n".join(_dumps(run.model_dump()) for run in results.runs)
+    runs = ",\n".join(map(_dumps, results.runs))
     return "{\n" + ",\n".join([*members, f'"runs": [\n{runs}\n]']) + "\n}\n"
 
 
 def _dumps(value: Any) -> str:
-    return json.dumps(value, allow_nan=False)
+    return json.dumps(value, allow_nan=False, default=vars)
 
 
 def _write(path: Path, mode: str, text: str) -> None:

@@ -20,6 +20,7 @@ from krylovgpu.experiments.config.sweeps import (
     name_of,
     read_options,
 )
+from krylovgpu.experiments.records import identity
 
 MOST_RUNS = 100_000
 
@@ -49,6 +50,10 @@ class Case:
             "repeats": self.repeats,
             "seed": self.seed,
         }
+
+    @property
+    def identity(self) -> str:
+        return identity(self.settings())
 
     def files(self) -> list[DataFile]:
         return [*self.problem.files(), *self.solver.files(), *self.preconditioner.files()]
@@ -111,14 +116,14 @@ class _Reader:
         }
         posed = [(choice, group) for group in groups for choice in group.problem.choices()]
         apart = distinct(problems.told_apart([choice for choice, _ in posed]))
-        labelled = {json.dumps(choice.settings()): choice for choice in apart}
+        labelled = {choice.identity: choice for choice in apart}
         cases: dict[int, dict[str, Case]] = {id(problem): {} for problem in apart}
         entries = []
         for choice, group in posed:
-            problem = labelled[json.dumps(choice.settings())]
+            problem = labelled[choice.identity]
             lists = {key: choices[key, getattr(group, key)] for key in _Group._fields[1:]}
             for case in self._cases(problem, **lists):
-                cases[id(problem)].setdefault(json.dumps(case.settings()), case)
+                cases[id(problem)].setdefault(case.identity, case)
             own = {key: lists[key] for key in lists if group.problem.node.get(key)}
             entries.append(problem.resolved() | _resolved(own))
         tops = {"solvers": self._solvers, "preconditioners": self._preconditioners}

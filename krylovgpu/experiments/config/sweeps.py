@@ -1,7 +1,6 @@
 """An entry of a config, which may hold lists of values, and the choices that it expands to."""
 
 import itertools
-import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from krylovgpu.errors import InputError
 from krylovgpu.experiments.config.document import Node
 from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option
 from krylovgpu.experiments.names import Distinct, printable, suggestion
+from krylovgpu.experiments.records import identity
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Choice:
         """What tells this choice from all others, as an entry of a config."""
         named = {"name": self.name} if self.name else {}
         return as_json({self.key: self.target, **named, **self.options})
+
+    @property
+    def identity(self) -> str:
+        return identity(self.settings())
 
     def resolved(self) -> dict[str, Any]:
         unset = {name: value for name, value in self.defaults.items() if name not in self.options}
@@ -122,7 +126,7 @@ def distinct(choices: Iterable[Choice]) -> list[Choice]:
     """Each choice once, under a label of its own."""
     unique: dict[str, Choice] = {}
     for choice in choices:
-        unique.setdefault(json.dumps(choice.settings()), choice)
+        unique.setdefault(choice.identity, choice)
     number = Distinct("{} #{}")
     return [replace(choice, label=number(choice.label)) for choice in unique.values()]
 
