@@ -190,6 +190,21 @@ def test_the_solver_and_the_preconditioner_can_be_fixed(fixed, method, device):
     assert residual(A, result.x, image(A)) <= 1e-8
 
 
+def test_a_fixed_preconditioner_gets_the_blocks_of_a_bsr_matrix(device):
+    A = sp.bsr_array(gallery.poisson((30, 30)), blocksize=(10, 10))
+    result = kg.solve(A, image(A), preconditioner=kg.BlockJacobi(), device=device)
+    assert result.method == "CG + BlockJacobi(block_size=10)"
+
+
+@pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
+def test_atol_climbs_like_the_same_rtol_at_any_scale(scale, device):
+    A = gallery.poisson(1500)
+    b = random_values(1500, "float64")
+    atol = 1e-8 * np.linalg.norm(b) * scale
+    result = kg.solve(A, b * scale, rtol=0, atol=atol, device=device)
+    assert rungs(result) == rungs(kg.solve(A, b, device=device))
+
+
 def test_what_is_fixed_stays_fixed_on_failure(device):
     assert failing(np.diag([1.0, -1]), [1, 1], solver="cg", device=device).status == "indefinite"
     result = kg.solve(WINDY, image(WINDY), solver="bicgstab", device=device)
@@ -268,6 +283,7 @@ def test_edges(device):
     [
         ({"solver": "sor"}, "solver must be one of 'auto', 'cg'"),
         ({"solver": np.linalg.solve}, "solver must be a class"),
+        ({"solver": partial(kg.GMRES, rtol=0.1)}, "give rtol to kg.solve itself"),
         ({"solver": "cg"}, "Hermitian"),
         ({"preconditioner": kg.IC0()}, "Hermitian"),
         ({"preconditioner": "ilu"}, "preconditioner must be one of"),

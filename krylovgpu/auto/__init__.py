@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu import preconditioners, solvers
 from krylovgpu.auto.account import Account
 from krylovgpu.auto.climb import Climb
-from krylovgpu.auto.ladder import Ladder, Method, class_of
+from krylovgpu.auto.fixed import AUTO, Fixed, Method
+from krylovgpu.auto.ladder import Ladder
 from krylovgpu.auto.survey import probe, survey
 from krylovgpu.backends.ranks import SharedMatrix
 from krylovgpu.errors import InputError
@@ -22,11 +22,10 @@ from krylovgpu.preconditioners.supplied import interpret
 from krylovgpu.result import Result
 from krylovgpu.solvers import system
 from krylovgpu.solvers.advice import warn_of_failure
-from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.limits import Limits
 from krylovgpu.solvers.observer import Callback
 
-__all__ = ["solve"]
+__all__ = ["AUTO", "solve"]
 
 
 def solve(
@@ -62,7 +61,7 @@ def solve(
     maxiter : int, optional
         For all the methods together.
 
-    See `Solver` and `Solver.solve` for the other arguments.
+    The other arguments are those of a solver, such as `kg.CG`, and of its `solve`.
 
     Examples
     --------
@@ -73,9 +72,10 @@ def solve(
     array([0.5, 1. ])
     """
     began = time.perf_counter()
-    method, (M, is_fixed) = _read_solver(solver), _read_preconditioner(preconditioner)
+    fixed = Fixed.read(solver, preconditioner)
+    method, M = fixed.method, fixed.preconditioner
     common: dict[str, Any] = {"rtol": rtol, "atol": atol, "nullspace": nullspace, "dtype": dtype}
-    if method and is_fixed:
+    if method and fixed.has_preconditioner:
         chosen = method(A, preconditioner=M, maxiter=maxiter, device=device, check=check, **common)
         result = chosen._solve(b, x0, callback=callback, progress=progress)
         warn_of_failure(result, stacklevel=2)
@@ -93,17 +93,18 @@ def solve(
     backend = system.choose_backend(device, given, interpret(M, given.n, value_type))
     rhs = Vectors.checked("b", b, given.n)
     solved_type = np.promote_types(value_type, rhs.dtype)
-    needs_hermitian = method is not None and class_of(method)._needs_hermitian
     csr, notes = None, []
     with backend.active():
         if isinstance(given, StoredMatrix):
             traits, csr = survey(backend, given.to_csr(backend), solved_type)
-            if needs_hermitian and check:
-                require_hermitian(backend, "A", csr, class_of(method).__name__)
-            A = SparseArrays("csr", (csr.n, csr.n), csr.values, csr.indptr, csr.indices)
+            if fixed.needs_hermitian and check:
+                require_hermitian(backend, "A", csr, fixed.needs_hermitian)
+            # Tidied once for all rungs, unless the user's preconditioner may want BSR's blocks.
+            if not (csr.block_hint and fixed.has_preconditioner):
+                A = SparseArrays("csr", (csr.n, csr.n), csr.values, csr.indptr, csr.indices)
         else:
             traits = probe(backend, given, value_type)
-    if needs_hermitian:
+    if fixed.needs_hermitian:
         traits = replace(traits, hermitian=True)
     if nullspace is None and traits.annihilates_constants:
         common["nullspace"] = "constant"
@@ -121,33 +122,13 @@ def solve(
         rhs=rhs,
         account=Account(backend, rhs, x0, began),
         set_up=lambda rung: rung.method(A, preconditioner=rung.preconditioner, **common),
-        target=max(limits.tolerance(1.0, solved_type), float(np.finfo(solved_type).eps)),
-        maxiter=limits.maxiter,
+        limits=limits,
+        dtype=solved_type,
         maxiter_is_given=maxiter is not None,
         callback=callback,
         progress=progress,
         notes=notes,
     )
-    ladder = Ladder(backend, csr, traits, notes)
-    result = climb.run(ladder, ladder.rungs(method, M, is_fixed), may_skip=not is_fixed)
+    result = climb.run(Ladder(backend, csr, traits, notes), fixed)
     warn_of_failure(result, stacklevel=2)
     return result
-
-
-def _read_solver(given: Any) -> Method | None:
-    if isinstance(given, str):
-        name = options.choice("solver", given.lower(), ["auto", *solvers.BY_NAME])
-        return solvers.BY_NAME.get(name)
-    kind = class_of(given)
-    if given is None or (isinstance(kind, type) and issubclass(kind, Solver)):
-        return given
-    raise InputError(f"solver must be a class such as kg.CG, or a name such as 'cg', not {given!r}")
-
-
-def _read_preconditioner(given: Any) -> tuple[Any, bool]:
-    """The preconditioner, and whether the user has fixed it."""
-    if not isinstance(given, str):
-        return given, True
-    by_name = preconditioners.BY_NAME
-    name = options.choice("preconditioner", given.lower(), ["auto", "none", *by_name])
-    return by_name[name]() if name in by_name else None, name != "auto"

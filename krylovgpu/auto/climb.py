@@ -1,19 +1,22 @@
 """Going up the ladder. Limits are in steps and sizes, never in seconds, so that results repeat."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from krylovgpu.auto.account import FINAL, Account
-from krylovgpu.auto.ladder import Ladder, Rung, class_of
+from krylovgpu.auto.fixed import Fixed, class_of
+from krylovgpu.auto.ladder import Ladder, Rung
 from krylovgpu.auto.survey import product
-from krylovgpu.backends.protocol import Backend, Csr, widened
+from krylovgpu.backends.protocol import Backend, Csr, DType, widened
 from krylovgpu.errors import DeviceError, KrylovError, ZeroPivotError
-from krylovgpu.inputs.vectors import Vectors
+from krylovgpu.inputs.vectors import Vectors, power_of_two_near
 from krylovgpu.result import Result, Status
 from krylovgpu.solvers import Solver
+from krylovgpu.solvers.limits import Limits
 from krylovgpu.solvers.observer import Callback, Step
 
 _UNSHARED_STEPS = 50  # a round leaves part of maxiter to the rungs above, unless so few remain
@@ -28,23 +31,23 @@ class Climb:
     rhs: Vectors
     account: Account
     set_up: Callable[[Rung], Solver]
-    target: float  # the relative residual that is wanted
-    maxiter: int
+    limits: Limits
+    dtype: DType  # of the solve
     maxiter_is_given: bool
     callback: Callback | None
     progress: bool
     notes: list[str]
 
-    def run(self, ladder: Ladder, rungs: Iterable[Rung], may_skip: bool) -> Result:
-        """With `may_skip`, a rung that cannot be set up is passed over."""
+    def run(self, ladder: Ladder, fixed: Fixed) -> Result:
+        """A rung that cannot be set up is passed over, unless the user chose its preconditioner."""
         solver, key, errors = None, None, list[KrylovError]()
-        for number, rung in enumerate(rungs, 1):
+        for number, rung in enumerate(ladder.rungs(fixed), 1):
             try:
                 if solver is None or rung.key != key:
                     solver = None  # one set-up in memory at a time
                     solver, key = self.set_up(rung), rung.key
             except (ZeroPivotError, DeviceError) as error:
-                if not may_skip:
+                if fixed.has_preconditioner:
                     raise
                 errors.append(error.with_traceback(None))
                 self.notes.append(f"rung {number}, {_name(rung)}, could not be set up: {error}")
@@ -68,7 +71,18 @@ class Climb:
 
     @property
     def _remaining(self) -> int:
-        return self.maxiter - self.account.iterations
+        return self.limits.maxiter - self.account.iterations
+
+    @cached_property
+    def _target(self) -> float:
+        """The relative residual that is wanted, of the largest column."""
+        backend, size = self.backend, 1.0
+        if self.limits.atol:
+            with backend.active():
+                columns = abs(self.rhs.columns(backend, widened(self.dtype)))
+                unit = power_of_two_near(float(columns.max()))
+                size = unit * float(backend.xp.linalg.norm(columns / unit, axis=1).max())
+        return max(self.limits.tolerance(size, self.dtype) / size, float(np.finfo(self.dtype).eps))
 
     def _take_rounds(self, solver: Solver, rung: Rung) -> Result:
         """Each round is twice as long as the one before, and must be earned by it."""
@@ -90,7 +104,7 @@ class Climb:
             if result.status is not Status.MAX_ITERATIONS or not self._remaining:
                 return result
             gain = result.residual / result.history[0]
-            is_promising = gain < 1 and result.residual * gain**2 <= self.target
+            is_promising = gain < 1 and result.residual * gain**2 <= self._target
             if not (gain <= 0.5 if rung.patient else is_promising):
                 return result
             steps *= 2

@@ -3,21 +3,20 @@
 Rungs are made one at a time, so nothing is spent on those that are never reached.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from krylovgpu.auto import cost
+from krylovgpu.auto.fixed import Fixed, Method
 from krylovgpu.auto.survey import Traits
 from krylovgpu.backends.protocol import Backend, Csr
 from krylovgpu.blocks import detect_block_size
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.preconditioners import AMG, IC0, ILU0, ILUT, BlockILU0, Jacobi, Preconditioner
 from krylovgpu.result import Status
-from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab, Solver
-
-Method: TypeAlias = Callable[..., Solver]  # a solver class, or a `partial` of one
+from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab
 
 _LONG_GMRES = partial(GMRES, restart=100)
 _FLEXIBLE_GMRES = partial(GMRES, flexible=True)
@@ -44,10 +43,6 @@ class Rung:
         return self.method, repr(M) if isinstance(M, Preconditioner) else id(M)
 
 
-def class_of(method: Method | None) -> Any:
-    return method.func if isinstance(method, partial) else method
-
-
 class Ladder:
     """`csr` is `None` for an operator. Whoever climbs it calls `record` after each rung."""
 
@@ -63,14 +58,13 @@ class Ladder:
         if status is Status.INDEFINITE and isinstance(rung.preconditioner, Jacobi | IC0):
             self._may_be_definite = False  # these are definite, so A is not
 
-    def rungs(self, method: Method | None, preconditioner: Any, fixed: bool) -> Iterator[Rung]:
-        """With `method`, if given, and with `preconditioner` if that is `fixed`."""
-        if fixed or self._csr is None:
-            rungs = self._methods(preconditioner if fixed else None)
+    def rungs(self, fixed: Fixed) -> Iterator[Rung]:
+        if fixed.has_preconditioner or self._csr is None:
+            rungs = self._methods(fixed.preconditioner)
         else:
-            rungs = self._preconditioners(self._csr, method is None or not _is_hermitian(method))
+            rungs = self._preconditioners(self._csr, any_kind=not fixed.needs_hermitian)
         for rung in rungs:
-            rung = replace(rung, method=method or rung.method)
+            rung = replace(rung, method=fixed.method or rung.method)
             if rung.key not in self._outcomes or (
                 rung.patient and self._outcomes[rung.key] is Status.MAX_ITERATIONS
             ):
@@ -179,10 +173,6 @@ class Ladder:
     def _minres(self) -> Rung:
         M = Jacobi(absolute=not self._traits.one_signed)
         return Rung(MINRES, M, _SOME_STEPS, "A is Hermitian, and may be indefinite")
-
-
-def _is_hermitian(method: Method) -> bool:
-    return class_of(method)._needs_hermitian
 
 
 def _spoils_symmetry(M: Any) -> bool:

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any
 
 from krylovgpu import auto
+from krylovgpu.auto import AUTO
 from krylovgpu.errors import ConvergenceWarning
 from krylovgpu.experiments import records
-from krylovgpu.experiments.config.methods import AUTO, solver_options
+from krylovgpu.experiments.config.methods import solver_options
 from krylovgpu.experiments.config.options import DataFile
 from krylovgpu.experiments.config.plan import Case
 from krylovgpu.experiments.config.problems import POSING

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from krylovgpu import preconditioners, solvers
+from krylovgpu.auto import AUTO
 from krylovgpu.backends.protocol import VALUE_TYPES
 from krylovgpu.errors import DeviceError
 from krylovgpu.experiments.config.document import Node
@@ -18,7 +19,6 @@ _SET_BY_THE_EXPERIMENT = ("A", "preconditioner", "device")
 _TYPE_NAME: Any = Literal[tuple(dtype.name for dtype in VALUE_TYPES)]
 _DTYPE = Option("dtype", _TYPE_NAME | None, None)
 _ABSENT_DEVICE = "cuda:999999"
-AUTO = "auto"  # as a solver or a preconditioner: left to `kg.solve`
 
 
 def solver_options(solver: Callable[..., Any] = solvers.Solver) -> dict[str, Option]:
@@ -77,7 +77,7 @@ def _types(entry: Node, what: str, names: Mapping[str, Any]) -> list[Node]:
         return [entry]
     if kind := entry.get("type"):
         return kind.each()
-    example = next((key for key in entry.entries if key in names), list(names)[-1])
+    example = next((key for key in entry.entries if key in names), "NAME")
     raise entry.error(
         f"a {what} with options needs the key 'type', as in {{type: {example}, ...}}."
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from krylovgpu.auto import AUTO
 from krylovgpu.errors import InputError
 from krylovgpu.experiments.config import document, methods, problems
 from krylovgpu.experiments.config.document import Node, Origin
@@ -177,7 +178,7 @@ class _Reader:
         for device in self._devices:
             where = f" on {device}" if len(self._devices) > 1 else ""
             for solver in solvers:
-                is_unaided = solver.target == methods.AUTO
+                is_unaided = solver.target == AUTO
                 for M in [methods.ANY_PRECONDITIONER] if is_unaided else preconditioners:
                     is_named = not is_unaided and M.label != "none"
                     label = solver.label + (f" + {M.label}" if is_named else "") + where
