@@ -116,7 +116,7 @@ def gmres(
         elif step.iteration % cycle == 0:
             system.callback(system.outward(step.x))
 
-    watch = None if callback is None else report
+    watch = system.through(report)
     result = system.solve(solver, steps, watch)
     if system.M is not None and result.status in (Status.STAGNATED, Status.BREAKDOWN):
         result = go_on_from_the_left(system, result, cycle, steps, watch)

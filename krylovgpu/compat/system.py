@@ -25,8 +25,6 @@ class System:
     def __init__(
         self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, callback: Any
     ) -> None:
-        if callback is not None and not callable(callback):
-            raise InputError(f"callback must be callable, not {callback!r}")
         self.callback: Any = callback
         self.rtol, self.atol = _number("rtol", rtol), _number("atol", atol)
         self.A, self.M = _as_operand(A), _as_operand(M)
@@ -68,16 +66,18 @@ class System:
                 x0 = self.product("M", backend)(self._b.finite_columns(backend, self.dtype)[0])
         return solver._solve(self.b, x0, maxiter=steps, callback=callback)
 
+    def through(self, report: Callback) -> Callback | None:
+        """`report` in the place of the user's callback. The solver judges what is not callable."""
+        return report if callable(self.callback) else self.callback
+
     def passing_x(self, after: int = 0) -> Callback | None:
         """SciPy ignores what a callback returns, where we would stop at `True`."""
-        if self.callback is None:
-            return None
 
         def report(step: Step) -> None:
             if step.iteration > after:
                 self.callback(self.outward(step.x))
 
-        return report
+        return self.through(report)
 
     def outward(self, x: Array) -> Any:
         return self._b.deliver(backends.get(backends.home_of(x)), x)
