@@ -20,7 +20,7 @@ from krylovgpu.inputs.vectors import Vectors, as_array
 
 
 def scatter_matrix(
-    A: Any, comm: Any = MPI.COMM_WORLD, root: int = 0, counts: Sequence[int] | None = None
+    A: Any, comm: Any = MPI.COMM_WORLD, *, root: int = 0, counts: Sequence[int] | None = None
 ) -> DistributedMatrix:
     """Share out a sparse matrix that `root` holds; the other ranks may pass `None`.
 
@@ -37,8 +37,10 @@ def scatter_matrix(
     return DistributedMatrix(pkl5.Intracomm(ranks.comm).scatter(parts, root), comm)
 
 
-def scatter_vector(b: Any, A: DistributedMatrix, root: int = 0) -> Array:
+def scatter_vector(b: Any, A: DistributedMatrix, *, root: int = 0) -> Array:
     """Each rank's rows of a vector or a block that `root` holds, shared out as those of `A`."""
+    if not isinstance(A, DistributedMatrix):
+        raise InputError(f"A must be a DistributedMatrix, not {type(A).__name__}")
     ranks, parts = MpiRanks(A.comm), None
     with ranks.agreeing():
         if _is_root(ranks, root):
@@ -47,7 +49,7 @@ def scatter_vector(b: Any, A: DistributedMatrix, root: int = 0) -> Array:
     return np.array(pkl5.Intracomm(ranks.comm).scatter(parts, root))
 
 
-def gather_vector(x: Any, comm: Any = MPI.COMM_WORLD, root: int = 0) -> Array:
+def gather_vector(x: Any, comm: Any = MPI.COMM_WORLD, *, root: int = 0) -> Array:
     """The ranks' parts of a vector or a block, joined in a NumPy array on `root`; else `None`."""
     ranks = MpiRanks(comm)
     with ranks.agreeing():
