@@ -161,6 +161,8 @@ def test_every_solver_and_preconditioner_has_a_name():
         ("solvers: {type: gmres, restart: [9, 0]}", "(solvers.restart[1])", "1 or more, not 0"),
         ("solvers: {type: gmres, restart: true}", "line 2", "a whole number, not 'true'"),
         ("solvers: {gmres: {restart: 3}}", "line 2", "as in {type: gmres"),
+        ("solvers: cg, gmres", "line 2", "Write a list as [cg, gmres]."),
+        (SOLVER + "restart: 9", "line 3", "'restart'. The choices are name,"),
         ("solvers: []", "line 2", "empty"),
         ("", "line 1", "needs a list of solvers"),
         (SOLVER + "preconditioners: {type: ic0, ordering: rmc}", "line 3", "Did you mean 'rcm'?"),

@@ -29,6 +29,11 @@ TypeName = StrEnum("TypeName", [dtype.name for dtype in VALUE_TYPES])  # type: i
 _ANY_SOLVER, _ANY_PRECONDITIONER = SolverName("auto"), PreconditionerName("auto")
 
 
+def _one_of(names: type[StrEnum]) -> Any:
+    """Typer's own list would be folded in the middle of a name."""
+    return typer.Option(case_sensitive=False, metavar="NAME", help=f"{', '.join(names)}.")
+
+
 def solve(
     matrix: Annotated[Path, typer.Argument(help="A file that holds a square matrix.")],
     rhs: Annotated[
@@ -39,17 +44,17 @@ def solve(
             "A x for a random x.",
         ),
     ] = None,
-    solver: Annotated[SolverName, typer.Option(case_sensitive=False)] = _ANY_SOLVER,
+    solver: Annotated[SolverName, _one_of(SolverName)] = _ANY_SOLVER,
     preconditioner: Annotated[
-        PreconditionerName, typer.Option(case_sensitive=False)
+        PreconditionerName, _one_of(PreconditionerName)
     ] = _ANY_PRECONDITIONER,
     rtol: Annotated[
         float | None, typer.Option(help="By default 1e-8, or 1e-4 in single precision.")
     ] = None,
-    atol: float = 0.0,
+    atol: Annotated[float, typer.Option(help="A residual this small also counts.")] = 0.0,
     maxiter: Annotated[int | None, typer.Option(help="By default max(1000, 10 n).")] = None,
     restart: Annotated[int | None, typer.Option(help="Chooses GMRES; by default 30.")] = None,
-    dtype: Annotated[TypeName | None, typer.Option(case_sensitive=False)] = None,
+    dtype: Annotated[TypeName | None, _one_of(TypeName)] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     seed: Annotated[int, typer.Option(min=0, help="For the random x.")] = 0,
     output: Annotated[Path | None, typer.Option(help="Write x: .npy, .mtx, .mat or .txt.")] = None,

@@ -7,17 +7,17 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from krylovgpu import backends
+from krylovgpu import __version__, backends
 
 _PACKAGES = (
-    *("krylovgpu", "numpy", "scipy", "numba", "pyamg"),
+    *("numpy", "scipy", "numba", "pyamg"),
     *("cupy", "cupy-cuda13x", "cupy-cuda12x", "cuda-bindings", "nvidia-cusparse"),
     "nvidia-cusparse-cu12",
 )
 
 
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    found = {"python": platform.python_version(), "krylovgpu": __version__}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)

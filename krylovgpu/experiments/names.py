@@ -10,10 +10,10 @@ from collections.abc import Iterable
 _LONGEST_STEM = 55  # of at most four bytes each; file systems allow 255
 
 
-def suggestion(given: str, valid: Iterable[str], cutoff: float = 0.45) -> str:
+def suggestion(given: str, valid: Iterable[str]) -> str:
     """A question that offers the nearest valid name, or nothing if none is near enough."""
     by_folded = {name.casefold(): name for name in valid}
-    nearest = difflib.get_close_matches(given.casefold()[:200], by_folded, 1, cutoff)
+    nearest = difflib.get_close_matches(given.casefold()[:200], by_folded, 1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 

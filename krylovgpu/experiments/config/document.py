@@ -90,9 +90,9 @@ class Node:
         for name in valid:
             if name.casefold() == given.casefold():
                 return name
+        hint = f" Write a list as [{given[:200]}]." if "," in given else suggestion(given, valid)
         raise self.error(
-            f"unknown {what} {self.shown()}.{suggestion(given, valid)} "
-            f"The choices are {', '.join(valid)}."
+            f"unknown {what} {self.shown()}.{hint} The choices are {', '.join(valid)}."
         )
 
     def allow_keys(self, owner: str, valid: Collection[str]) -> None:

@@ -47,7 +47,7 @@ class DataFile:
             raise node.error(f"{self.typed!r} is a folder. Name a file, or write {pattern!r}.")
         if not os.path.isfile(self.path):
             neighbours = os.listdir(self.path.parent) if os.path.isdir(self.path.parent) else []
-            nearest = suggestion(self.path.name, neighbours, cutoff=0.6)
+            nearest = suggestion(self.path.name, neighbours)
             raise node.error(f"no file matches {self.typed!r} in {node.origin.folder}.{nearest}")
         return self
 
