@@ -71,7 +71,7 @@ def _bounds(A: Any, counts: Sequence[int] | None, size: int) -> list[int]:
     if counts is None:
         work = A.indptr + np.arange(n + 1)  # so that empty rows are shared out too
         return np.searchsorted(work, np.linspace(0, work[-1], size + 1)).tolist()
-    counts = [options.count("each of counts", count, least=0) for count in counts]
+    counts = [options.count("each of counts", count, least=0) for count in np.ravel(counts)]
     if len(counts) != size or sum(counts) != n:
         raise InputError(f"counts must be {size} numbers that add up to {n}, not {counts}")
     return [0, *accumulate(counts)]

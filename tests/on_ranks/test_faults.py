@@ -135,6 +135,7 @@ def test_bad_rows_and_bad_helpers_arguments():
         (lambda: kg.TriangularPlan(matrix), "is a DistributedMatrix"),
         (lambda: scatter_matrix(A[:30]), "square"),
         (lambda: scatter_matrix(A, counts=[1]), "add up to 40"),
+        (lambda: scatter_matrix(A, counts=7), "add up to 40"),
         (lambda: scatter_vector(np.ones(39), matrix), "b has shape"),
         (lambda: scatter_vector(B, A), "must be a DistributedMatrix"),
         (lambda: gather_vector(B, root=9), "root must be at most"),
