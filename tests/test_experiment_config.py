@@ -281,7 +281,9 @@ def test_shipped_configs_are_valid_and_say_if_they_download(path):
     assert ("suitesparse" in sources) == ("NEEDS DOWNLOADS" in path.read_text("utf-8"))
 
 
-def test_the_stored_config_still_asks_for_the_stored_runs():
-    stored = json.loads((STORED / "results.json").read_text("utf-8"))["runs"]
-    cases = read_plan(STORED / "config.yaml").cases
-    assert [case.settings() for case in cases] == [run["settings"] for run in stored]
+def test_the_stored_config_still_asks_for_the_stored_runs(monkeypatch):
+    monkeypatch.chdir(STORED)
+    stored = json.loads((STORED / "results.json").read_bytes())
+    for config in ("config.yaml", stored["config"]):
+        asked = [case.settings() for case in read_plan(config).cases]
+        assert asked == [run["settings"] for run in stored["runs"]]

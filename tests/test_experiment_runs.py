@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 import krylovgpu as kg
 from krylovgpu import experiments, preconditioners
-from krylovgpu.experiments import environment, storage
+from krylovgpu.experiments import environment, report, storage
 from krylovgpu.experiments.systems import Posing
 from krylovgpu.io import System
 from tests.experiment_support import POISSON, STORED, quick_runner, write_matrix
@@ -175,11 +175,27 @@ def test_the_journal_counts_up_to_its_last_whole_line(run):
     assert not Path("out/journal.jsonl").exists()
 
 
-def test_results_of_format_version_1_open_and_resume(run):
-    stored = experiments.load(STORED / "results.json")
-    assert {each.status for each in stored.runs} >= {"converged", "max_iterations", "error"}
-    assert stored.runs[0].history[0] == 1
-    assert len(stored.runs[-2].columns) == 2
+def holds(opened, stored):
+    """Later releases may add fields."""
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored
+
+
+def test_results_of_format_version_1_open_whole(run, tmp_path):
+    opened = experiments.load(STORED / "results.json")
+    assert holds(asdict(opened), json.loads((STORED / "results.json").read_bytes()))
+    statuses = {each.status for each in opened.runs}
+    assert statuses == {"converged", "max_iterations", "inconsistent", "error"}
+    assert opened.runs[-2].columns[1].converged
+    report.write(opened, tmp_path)
+    assert "11 of 20 runs converged" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_results_of_format_version_1_resume(run):
+    stored = experiments.load(STORED)
     shutil.copytree(STORED, "out")
     resumed = run("out/config.yaml", resume=True)
     assert [each.solve_seconds for each in resumed.runs] == [r.solve_seconds for r in stored.runs]
