@@ -51,7 +51,7 @@ def main() -> None:
             arguments.output.write_text(json.dumps(report, indent=1), "utf-8")
     print(tables.render(report))
     rows = [row for suite in report["suites"].values() for row in suite]
-    if wrong := [row for row in rows if not row["residual"] <= systems.RTOL]:
+    if wrong := [row for row in rows if not row["residual"] <= row.get("tolerance", systems.RTOL)]:
         sys.exit(f"krylovgpu missed the tolerance in: {wrong}")
 
 

@@ -12,9 +12,12 @@ from benchmarks import (
     plans,
     ranks,
     reading,
+    scaling,
+    soak,
     speed,
     startup,
     systems,
+    transfers,
     unaided,
 )
 
@@ -46,7 +49,10 @@ def available(device: str, petsc: Path | None, folder: Path | None) -> dict[str,
         "weakening": not on_gpu and Suite(ranks.weakening, [ranks.WEAKENING]),
         "gpu_ranks": on_gpu and Suite(ranks.on_one_gpu, [ranks.ON_ONE_GPU]),
         "reading": not on_gpu and Suite(lambda _: reading.measure()),
-        "startup": Suite(lambda _: startup.measure(device)),
+        "startup": Suite(partial(startup.measure, device), [startup.SYSTEM]),
+        "transfers": on_gpu and Suite(partial(transfers.measure, device), transfers.SYSTEMS),
+        "scaling": Suite(lambda _: scaling.measure(device)),
+        "soak": Suite(lambda _: soak.measure(device)),
     }
     return {name: suite for name, suite in suites.items() if suite}
 

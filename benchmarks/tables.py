@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import batches, ranks, reading, unaided
+from benchmarks import batches, ranks, reading, scaling, soak, startup, transfers, unaided
 from benchmarks.plans import COLUMNS
 from benchmarks.systems import RTOL
 
@@ -26,7 +26,10 @@ def render(report: dict[str, Any]) -> str:
         "reading": reading.cells,
         "plans": _plans,
         "limits": _limits,
-        "startup": _startup,
+        "startup": startup.cells,
+        "transfers": transfers.cells,
+        "scaling": scaling.cells,
+        "soak": soak.cells,
     }
     parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
     for suite, rows in report["suites"].items():
@@ -121,12 +124,4 @@ def _limits(row: Row) -> dict[str, str]:
         "Of CSR + 8 vectors": f"{row['held_bytes'] / (row['csr_bytes'] + 64 * row['rows']):.2f}",
         "Solve, ms": f"{_milliseconds(row['solve_seconds'])} ({row['iterations']})",
         "Ctrl-C, ms": "" if delay is None else _milliseconds(delay),
-    }
-
-
-def _startup(row: Row) -> dict[str, str]:
-    return {
-        "Method": f"`{row['method']}`",
-        "First process ever, s": f"{row['first_seconds']:.1f}",
-        "Later processes, s": f"{row['later_seconds']:.2f}",
     }

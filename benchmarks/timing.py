@@ -17,6 +17,15 @@ def synchronize(device: str) -> None:
         cupy.cuda.Device().synchronize()
 
 
+def seconds_of(device: str, work: Callable[[], Any]) -> tuple[float, Any]:
+    """The time of one call, and its answer."""
+    synchronize(device)
+    began = time.perf_counter()
+    answer = work()
+    synchronize(device)
+    return time.perf_counter() - began, answer
+
+
 def median_seconds(device: str, work: Callable[[], Any]) -> tuple[float, Any]:
     """The median time of `work`, which the caller has run before, and its last answer."""
     times: list[float] = []
@@ -24,11 +33,8 @@ def median_seconds(device: str, work: Callable[[], Any]) -> tuple[float, Any]:
         len(times) < _MOST_REPEATS and sum(times) < _SECONDS_ENOUGH
     ):
         answer = None  # so that two answers are never held at once
-        synchronize(device)
-        began = time.perf_counter()
-        answer = work()
-        synchronize(device)
-        times.append(time.perf_counter() - began)
+        seconds, answer = seconds_of(device, work)
+        times.append(seconds)
     return statistics.median(times), answer
 
 
