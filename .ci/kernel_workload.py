@@ -1,0 +1,167 @@
+"""Small solves that between them launch every kernel, in every layout. See `sanitize.py`.
+
+Parts run side by side, and each compiles what it launches, so keep them short. Sizes are no
+multiples of 32, which leaves the last warp ragged.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+import krylovgpu as kg
+from krylovgpu import backends
+
+_METHODS = [kg.CG, kg.MINRES, kg.BiCGStab, kg.GMRES]
+_SMALL = (19, 15)  # more than one block of threads
+_SLICED = (145, 143)  # just enough rows for slices, and for colours by default
+
+
+def _vectors(A: Any, *columns: int) -> Any:
+    return np.random.default_rng(0).standard_normal((A.shape[0], *columns)).astype(A.dtype)
+
+
+def _check(A: Any, x: Any, b: Any, claimed: float) -> None:
+    """A run that computes nonsense proves nothing."""
+    residual = np.max(np.linalg.norm(b - A @ x, axis=0) / np.linalg.norm(b, axis=0))
+    if not math.isclose(residual, claimed, rel_tol=1e-3, abs_tol=1e3 * np.finfo(x.dtype).eps):
+        raise RuntimeError(f"the residual is {residual}, not {claimed}")
+
+
+def _steps(solver: Any, A: Any, *columns: int, count: int = 3) -> None:
+    b = A @ _vectors(A, *columns)
+    result = solver.solve(b, maxiter=count)
+    if not (result.status in ("converged", "max_iterations") and result.residual < 1):
+        raise RuntimeError(f"the steps led nowhere: {result}")
+    _check(A, result.x, b, result.residual)
+
+
+def _update_and_batch(solver: Any, A: Any) -> None:
+    solver.update(A)
+    _steps(solver, A)
+    _steps(solver, A, 3)
+
+
+def _complex(A: Any) -> Any:
+    """As Hermitian as `A` is symmetric."""
+    phases = sp.diags_array(np.exp(0.1j * np.sin(np.arange(A.shape[0]))))
+    return sp.csr_array(phases @ A @ phases.conj())
+
+
+def _linked(A: Any, tails: Any, heads: Any, weight: float) -> Any:
+    links = sp.coo_array((np.full(len(tails), weight), (tails, heads)), A.shape).tocsr()
+    links = links + links.T
+    return sp.csr_array(A + sp.diags_array(links.sum(axis=1)) - links)
+
+
+def _each_method(A: Any, device: str) -> None:
+    for method in _METHODS:
+        _steps(method(A, preconditioner=kg.Jacobi(), device=device), A)
+    flexible = kg.GMRES(
+        A, restart=11, flexible=True, preconditioner=kg.BlockJacobi(4), device=device
+    )
+    _steps(flexible, A, count=13)
+    for method in _METHODS:
+        _steps(method(A, preconditioner=kg.ILU0(), device=device), A)
+
+
+def real_methods(device: str) -> None:
+    A = kg.gallery.diffusion(_SMALL)
+    _each_method(A, device)
+    _steps(kg.BiCGStab(A, preconditioner=kg.BlockJacobi(4), device=device), A, 16)
+
+    entries = A.tocoo()
+    twice = [np.tile(array, 2) for array in (entries.data / 2, entries.row, entries.col)]
+    _steps(kg.CG(sp.coo_array((twice[0], twice[1:])), device=device), A)
+
+    N = kg.gallery.neumann(_SMALL)
+    _steps(kg.CG(N, preconditioner=kg.Jacobi(), nullspace="constant", device=device), N)
+
+    # Only a product over several MPI ranks launches this one.
+    backend = backends.get(device)
+    places, x, y = map(backend.adopt, (np.arange(1, 70, 2, np.int32), np.ones(35), np.zeros(70)))
+    backend.kernels("vectors", len(x), x.dtype, sums=0).add_at(places, x, y)
+
+
+def complex_methods(device: str) -> None:
+    A = _complex(kg.gallery.diffusion(_SMALL))
+    _each_method(A, device)
+    _steps(kg.CG(A, preconditioner=kg.IC0(ordering="multicolor"), device=device), A, 2)
+
+
+def slices(device: str) -> None:
+    A = kg.gallery.diffusion(_SLICED)
+    for M in (kg.Jacobi(), kg.IC0()):
+        _update_and_batch(kg.CG(A, preconditioner=M, device=device), A)
+    _steps(kg.BiCGStab(A, preconditioner=kg.ILU0(precision="single"), device=device), A)
+    # The link from end to end does not fit a 16-bit offset.
+    n = 33_001
+    ring = _linked(kg.gallery.poisson(n), [0], [n - 1], 1.0).astype(np.float32)
+    _update_and_batch(kg.CG(ring, device=device), ring)
+
+
+def triangles(device: str) -> None:
+    A = kg.gallery.diffusion(_SMALL)
+    _update_and_batch(kg.CG(A, preconditioner=kg.IC0(ordering="natural"), device=device), A)
+    _steps(kg.CG(A, preconditioner=kg.Tridiagonal(), device=device), A)
+    M = kg.ILU0(ordering="multicolor").build(A, device)
+    M.rmatvec(M @ _vectors(A))
+
+    # Rows that take one round of loads, and several.
+    full = kg.gallery.diffusion((7, 6, 5), full=True)
+    for L, method in [(full, "auto"), (full @ full, "native"), (full @ full, "auto")]:
+        L = sp.tril(L, format="csr")
+        plan = kg.TriangularPlan(L, transpose="T", method=method, device=device)
+        for b in (_vectors(L), _vectors(L, 3)):
+            _check(L.T, plan.solve(b), b, 0)
+
+
+def blocks(device: str) -> None:
+    A = kg.gallery.elasticity((5, 4, 5))
+    colored = kg.BlockIC0(3, ordering="multicolor", precision="single")
+    _update_and_batch(kg.CG(A, preconditioner=colored, device=device), A)
+    _steps(kg.GMRES(A, preconditioner=kg.BlockILU0(3, ordering="natural"), device=device), A)
+    modes = kg.rigid_body_modes(kg.gallery.elasticity_nodes((5, 4, 5)))
+    _steps(kg.CG(A, preconditioner=kg.AMG(modes, block_size=3, coarse_rows=30), device=device), A)
+
+
+def multigrid(device: str) -> None:
+    A = kg.gallery.diffusion(_SLICED)
+    _update_and_batch(kg.CG(A, preconditioner=kg.AMG(), device=device), A)
+
+
+def uneven_multigrid(device: str) -> None:
+    # The hub's row is cut into segments, and fits no hash table in sparse products.
+    A = kg.gallery.diffusion((37, 31))
+    n = A.shape[0]
+    A = _linked(A, np.zeros(n - 1, int), np.arange(1, n), 1 / n)
+    _update_and_batch(kg.CG(A, preconditioner=kg.AMG(precision="full"), device=device), A)
+
+    flow = _complex(kg.gallery.convection(7))
+    M = kg.AMG(coarse_rows=100, precision="full")
+    _steps(kg.GMRES(flow, preconditioner=M, device=device), flow)
+
+
+def graphs(device: str) -> None:
+    A = kg.gallery.diffusion(_SMALL)
+    for method in _METHODS:
+        _steps(method(A, preconditioner=kg.Jacobi(), device=device), A)
+
+
+PARTS: dict[str, Callable[[str], None]] = {
+    part.__name__: part
+    for part in [
+        real_methods,
+        complex_methods,
+        slices,
+        triangles,
+        blocks,
+        multigrid,
+        uneven_multigrid,
+        graphs,
+    ]
+}
+# The others take their steps from the host loop, so a tool that cannot follow a graph spoils none.
+IN_GRAPHS = {"graphs"}

@@ -1,0 +1,74 @@
+"""What `sanitize.py` starts under a sanitizer: a part of the workload, or planted faults."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import cupy
+from kernel_workload import IN_GRAPHS, PARTS
+
+import krylovgpu as kg
+from krylovgpu.backends.cuda import graph
+from krylovgpu.backends.cuda.launch import Kernels
+
+_RACE_AND_OVERRUN = """
+extern "C" __global__ void NAME(int* out) {
+    __shared__ volatile int contested;
+    contested = threadIdx.x;
+    out[threadIdx.x + 1] = contested;
+}
+"""
+
+
+def plant_faults(name: str) -> None:
+    cupy.RawKernel(_RACE_AND_OVERRUN.replace("NAME", name), name)(
+        (1,), (64,), (cupy.empty(64, "i4"),)
+    )
+
+
+@cache
+def announce(family: str, name: str, is_batch: bool) -> None:
+    print(f"launched {family}.{name} {'batch' if is_batch else 'vector'}", flush=True)
+
+
+def announce_launches() -> None:
+    construct, look_up = Kernels.__init__, Kernels.__getattr__
+
+    def remember_file(self: Any, *arguments: Any, **keywords: Any) -> None:
+        given = inspect.signature(construct).bind(self, *arguments, **keywords).arguments
+        self._announced = given["family"], given.get("width", 1) > 1
+        construct(self, *arguments, **keywords)
+
+    def announcing(self: Any, name: str) -> Callable[..., Any]:
+        launch, (family, is_batch) = look_up(self, name), self._announced
+
+        def announce_and_launch(*arguments: Any, **keywords: Any) -> Any:
+            announce(family, name, is_batch)
+            return launch(*arguments, **keywords)
+
+        setattr(self, name, announce_and_launch)
+        return announce_and_launch
+
+    Kernels.__init__, Kernels.__getattr__ = remember_file, announcing
+
+
+def main(part: str, kernel_name: str) -> None:
+    # A pool would hide an overrun in the rest of its block.
+    cupy.cuda.set_allocator(None)
+    cupy.cuda.set_pinned_memory_allocator(None)
+    if part == "planted_faults":
+        plant_faults(kernel_name)
+    else:
+        if part not in IN_GRAPHS:
+            graph.has_while_nodes = lambda: False
+        announce_launches()
+        warnings.simplefilter("ignore", kg.ConvergenceWarning)
+        PARTS[part]("cuda")
+    cupy.cuda.Device().synchronize()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
