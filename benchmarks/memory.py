@@ -46,6 +46,7 @@ def _held_by_cuda() -> dict[str, int]:
     import cupy
 
     cupy.cuda.Device().synchronize()
+    cupy.cuda.alloc_pinned_memory(1)  # lets go of the buffers of finished copies
     pool = cupy.get_default_memory_pool()
     pool.free_all_blocks()
     cupy.get_default_pinned_memory_pool().free_all_blocks()
