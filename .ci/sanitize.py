@@ -103,7 +103,7 @@ def never_launched(runs: list[Run]) -> list[str]:
     return [kernel for kernel, count in KERNELS.items() if forms[kernel] < min(count, 2)]
 
 
-def parse_options() -> argparse.Namespace:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = [*PARTS, PLANTED]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -113,20 +113,19 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--log", type=Path, help="a file for all that the runs print")
     parser.add_argument("--sanitizer", default="compute-sanitizer")
     parser.add_argument("--dry-run", action="store_true", help="only run the workload, on the CPU")
-    options = parser.parse_args()
-    if not (options.dry_run or shutil.which(options.sanitizer)):
-        parser.error(f"there is no {options.sanitizer}; it comes with the CUDA toolkit")
-    return options
+    return parser
 
 
 def main() -> None:
-    options = parse_options()
+    options = argument_parser().parse_args()
     if options.dry_run:
         warnings.simplefilter("ignore", kg.ConvergenceWarning)
         for part in filter(PARTS.get, options.parts):
             PARTS[part]("cpu")
             print(part, "ran", flush=True)
         return
+    if not shutil.which(options.sanitizer):
+        sys.exit(f"there is no {options.sanitizer}; it comes with the CUDA toolkit")
     jobs = list(itertools.product(options.parts, options.tools))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         started = [

@@ -26,7 +26,7 @@ def describe_machine(device: str) -> dict[str, Any]:
     return machine
 
 
-def main() -> None:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], help="by default a GPU, if usable")
     parser.add_argument("--suites", nargs="+", choices=suites.ALL, help="by default all")
@@ -35,6 +35,11 @@ def main() -> None:
         "--petsc", type=Path, help="an environment with petsc4py, a peer on the CPU"
     )
     parser.add_argument("--matrices", type=Path, help="a folder of real matrices and an index.csv")
+    return parser
+
+
+def main() -> None:
+    parser = argument_parser()
     arguments = parser.parse_args()
     device = arguments.device or ("cuda" if "cuda:0" in backends.describe_devices() else "cpu")
     available = suites.available(device, arguments.petsc, arguments.matrices)

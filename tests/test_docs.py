@@ -1,23 +1,30 @@
-"""The Python in the README and the docs runs as it stands, and the YAML is valid."""
+"""The Python and the YAML in the README and the docs run. For commands, see test_doc_commands."""
 
 import re
 
 import pytest
+import yaml
 
+from krylovgpu import experiments
 from krylovgpu.experiments.config.plan import read_plan
+from tests.doc_support import BLOCKS
 from tests.support import ROOT
 from tests.test_distributed import run_on_ranks
 
+SNIPPETS = BLOCKS["python"]
+CONFIGS = {
+    f"{page}-{k}": block
+    for page, blocks in BLOCKS["yaml"].items()
+    for k, block in enumerate(blocks)
+}
 
-def blocks_in(language):
-    return {
-        page.name: blocks
-        for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-        if (blocks := re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    }
 
-
-SNIPPETS, CONFIGS = blocks_in("python"), blocks_in("yaml")
+def test_every_block_is_in_a_language_that_is_tested():
+    tested, printed_output = {"python", "yaml", "sh"}, {"text"}
+    assert tested <= {language for language, pages in BLOCKS.items() if pages}
+    assert {
+        language: list(BLOCKS[language]) for language in BLOCKS.keys() - tested - printed_output
+    } == {}
 
 
 @pytest.mark.parametrize("page", SNIPPETS)
@@ -35,9 +42,16 @@ def test_snippets_run(page, monkeypatch):
     assert "kg" in names
 
 
-@pytest.mark.parametrize("page", CONFIGS)
-def test_configs_are_valid(page, tmp_path):
+@pytest.mark.parametrize("name", CONFIGS)
+def test_configs_are_valid_and_their_runs_start(name, tmp_path):
+    """Whole solves would take minutes, and downloads need a network."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    for block in CONFIGS[page]:
-        (tmp_path / "config.yaml").write_text(block, "utf-8")
-        assert read_plan(tmp_path / "config.yaml").cases
+    file = tmp_path / "config.yaml"
+    file.write_text(CONFIGS[name], "utf-8")
+    assert read_plan(file).cases
+
+    config = yaml.safe_load(CONFIGS[name]) | {"maxiter": 2}
+    config["problems"] = [each for each in config["problems"] if "suitesparse" not in each]
+    file.write_text(yaml.safe_dump(config), "utf-8")
+    statuses = {run.status for run in experiments.run(file, tmp_path / "results").runs}
+    assert statuses - {"converged"} == {"max_iterations"}
