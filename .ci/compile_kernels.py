@@ -14,6 +14,7 @@ ARCHITECTURES = ["sm_75", "sm_90"]
 # A file is built with every combination of the switches that it mentions.
 SWITCHES = {
     "VECTOR": ["T", "Wide"],
+    "BY_DIAGONALS": [0, 1],
     "OFFSET": ["short", "int"],
     "HAS_WHILE_NODES": [0, 1],
     "WIDTH": [1, 16],

@@ -22,23 +22,30 @@ def ragged(n, most):
     return np.random.default_rng(1).integers(most // 3, most, n) * (np.arange(n) % 17 != 3)
 
 
+def at_offsets(n, *offsets, kept=1.0):
+    band = sp.diags_array(np.ones(len(offsets)), offsets=offsets, shape=(n, n)).tocsr()
+    band.data *= np.random.default_rng(2).random(band.nnz) < kept
+    band.eliminate_zeros()
+    return band
+
+
+def with_reach(*offsets):
+    return at_offsets(70_001, *offsets) + with_row_lengths(ragged(70_001, 13), reach=500)
+
+
 # The pattern, and the layout that a GPU should choose for it.
 PATTERNS = {
-    "small": (lambda: with_row_lengths(ragged(77, 9)), "CsrMatrix"),
-    "full": (lambda: sp.csr_array(np.ones((300, 300))), "CsrMatrix"),
-    "narrow band": (lambda: with_row_lengths(ragged(50_021, 13), reach=500), "SlicedMatrix"),
-    "widest narrow band": (
-        lambda: sp.diags_array([1.0, 1, 1], offsets=[-32767, 0, 32767], shape=(70_001,) * 2),
-        "SlicedMatrix",
-    ),
-    "narrowest wide band": (
-        lambda: sp.diags_array([1.0, 1], offsets=[0, 32768], shape=(70_001,) * 2),
-        "SlicedMatrix",
-    ),
-    "grid": (lambda: kg.gallery.diffusion((40, 41, 42)), "SlicedMatrix"),
-    "scattered": (lambda: with_row_lengths(ragged(50_021, 13)), "SlicedMatrix"),
-    "arrow": (lambda: arrow(60_000), "CsrMatrix"),
-    "power law": (lambda: with_row_lengths(20_000 // np.arange(40_000, 0, -1)), "CsrMatrix"),
+    "small": (lambda: with_row_lengths(ragged(77, 9)), "csr"),
+    "full": (lambda: sp.csr_array(np.ones((300, 300))), "csr"),
+    "narrow band": (lambda: with_row_lengths(ragged(50_021, 13), reach=500), "short"),
+    "widest narrow band": (lambda: with_reach(-32767, 32767), "short"),
+    "narrowest wide band": (lambda: with_reach(32768), "int"),
+    "grid": (lambda: kg.gallery.diffusion((40, 41, 42)), "diagonals"),
+    "far diagonals": (lambda: at_offsets(70_001, -69_000, 0, 40_000), "diagonals"),
+    "diagonals with gaps": (lambda: at_offsets(70_001, *range(-9, 9), kept=0.7), "diagonals"),
+    "scattered": (lambda: with_row_lengths(ragged(50_021, 13)), "int"),
+    "arrow": (lambda: arrow(60_000), "csr"),
+    "power law": (lambda: with_row_lengths(20_000 // np.arange(40_000, 0, -1)), "csr"),
 }
 
 
@@ -52,7 +59,7 @@ def test_product_sums_and_round_trip(name, dtype, device):
         csr = StoredMatrix("A", A).to_csr(backend)
         matrix = backend.matrix(csr.with_values(csr.values * 0))
         matrix.set_values(csr)
-        assert device == "cpu" or type(matrix).__name__ == layout
+        assert device == "cpu" or matrix.layout == layout
         assert (host(backend.to_sparse(matrix.to_csr())) != A).nnz == 0
         for vector_type in (A.dtype, wide):
             x, w = random_values((2, A.shape[0]), vector_type, seed=1)

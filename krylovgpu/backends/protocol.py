@@ -29,6 +29,10 @@ def narrowed(dtype: DType) -> DType:
     return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
 
 
+def rows_of_blocks(xp: Any, blocks: Array, size: int) -> Array:
+    return (blocks[:, None] * size + xp.arange(size, dtype=np.int32)).ravel()
+
+
 @dataclass(frozen=True)
 class Csr:
     """A matrix with 32-bit, sorted, unique indices, in contiguous arrays of one back end.
@@ -282,7 +286,7 @@ class Backend(Protocol):
         """Where each (row, column) is stored, or −1."""
 
     def take(self, values: Array, places: Array) -> Array:
-        """``values[places]`` for 32-bit places, with a zero for each −1."""
+        """``values[places]`` for a value type and 32-bit places, with a zero for each −1."""
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
         """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, rootsᵢ · rootsⱼ)``."""

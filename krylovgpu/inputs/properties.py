@@ -1,5 +1,6 @@
 """What methods require of a matrix: a diagonal, and symmetry."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -33,12 +34,14 @@ def take_diagonal(backend: Backend, csr: Csr) -> Array:
     return backend.take(csr.values, diagonal_places(backend, csr))
 
 
-def require_diagonal(backend: Backend, csr: Csr, user: str, remedy: str) -> Array:
+def require_diagonal(
+    backend: Backend, csr: Csr, user: str, remedy: str, callers_row: Callable[[int], int] = int
+) -> Array:
     """Where each row's diagonal entry is stored; none may be missing."""
     places = diagonal_places(backend, csr)
     row = first_true(places < 0)
     if row is not None:
-        raise zero_pivot(user, row, "structural", remedy)
+        raise zero_pivot(user, callers_row(row), "structural", remedy)
     return places
 
 

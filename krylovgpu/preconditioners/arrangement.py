@@ -2,12 +2,12 @@
 
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from krylovgpu import blocks, ordering
-from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.backends.protocol import Backend, Csr, rows_of_blocks
 
 OrderingName: TypeAlias = Literal["auto", "natural", "multicolor", "rcm"]
+# A smaller share of the unknowns saves less than the extra product costs.
+_LEAST_SHARE_CONDENSED = 1 / 16
 
 
 class Arrangement:
@@ -17,7 +17,8 @@ class Arrangement:
         self, backend: Backend, csr: Csr, name: str, block: int, with_diagonal: bool
     ) -> None:
         self.block, self._backend = block, backend
-        self.groups: tuple[int, ...] | None = None  # the bounds of the colours
+        self.groups: tuple[int, ...] | None = None  # the bounds of the colours, after `condensed`
+        self.condensed = 0
         self.reordering: ordering.Reordering | None = None
         graph = blocks.block_graph(backend, csr, block, with_diagonal)
         block_order = None
@@ -27,8 +28,8 @@ class Arrangement:
         elif name == "rcm":
             block_order = ordering.reverse_cuthill_mckee(backend, graph)
         if block_order is not None:
-            order = block_order[:, None] * block + backend.xp.arange(block, dtype=np.int32)
-            self.reordering = ordering.Reordering(backend, csr, order.ravel())
+            order = rows_of_blocks(backend.xp, block_order, block)
+            self.reordering = ordering.Reordering(backend, csr, order)
 
         self._filled = None  # its values are places in the reordered matrix, or −1
         if graph.nnz * block**2 > csr.nnz:
@@ -39,6 +40,20 @@ class Arrangement:
             full = blocks.fill_out(backend, graph, block)
             reordered = self.reordering.sources if self.reordering else csr
             self._filled = full.with_values(backend.locate(reordered, full.values, full.indices))
+
+    def condense(self) -> None:
+        """Leave the first colour to the solver, if that pays."""
+        bounds = self.groups or ()
+        if len(bounds) > 2 and bounds[1] >= _LEAST_SHARE_CONDENSED * bounds[-1]:
+            self.condensed = bounds[1]
+            self.groups = tuple(bound - bounds[1] for bound in bounds[1:])
+
+    @property
+    def leaves_one_color(self) -> bool:
+        return self.condensed > 0 and len(self.groups or ()) == 2
+
+    def arranged(self, csr: Csr) -> Csr:
+        return self.filled_out(self.reordering.apply(csr) if self.reordering else csr)
 
     def filled_out(self, reordered: Csr) -> Csr:
         if self._filled is None:

@@ -31,6 +31,10 @@ class Preconditioner(ABC):
     @abstractmethod
     def _set_up(self, backend: Backend, csr: Csr) -> Inverse: ...
 
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        """For a solver that can take an inverse with `condensed` unknowns."""
+        return self._set_up(backend, csr)
+
     def __repr__(self) -> str:
         positional_first = sorted(fields(self), key=lambda field: field.kw_only is True)
         settings = ((field, getattr(self, field.name)) for field in positional_first)

@@ -8,14 +8,16 @@ from krylovgpu import ordering
 from krylovgpu.backends.protocol import Backend, Csr, narrowed
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
-from krylovgpu.preconditioners.arrangement import OrderingName
+from krylovgpu.preconditioners.arrangement import Arrangement, OrderingName
 from krylovgpu.preconditioners.base import Precision, Preconditioner
 from krylovgpu.preconditioners.block_size import (
     check_block_size,
     require_whole_blocks,
     settle_block_size,
 )
-from krylovgpu.preconditioners.factors import BuiltFactorization, Factored, Factors
+from krylovgpu.preconditioners.elimination import Elimination
+from krylovgpu.preconditioners.factors import BuiltFactorization, Factored, Factors, LastColor
+from krylovgpu.preconditioners.inverse import Inverse
 
 # Below this the factors stay in cache, and narrowing them gains nothing.
 _SINGLE_FROM_ROWS = 100_000
@@ -35,11 +37,17 @@ class Factorization(Preconditioner):
         return BuiltFactorization(self, A, device, check)
 
     @abstractmethod
-    def _factors(self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]) -> Factors:
-        """Factorise, now that nothing is left to choose."""
+    def _elimination(self) -> type[Elimination]: ...
+
+    def _boosts(self) -> bool:
+        """Whether a pivot may be missing."""
+        return False
 
     def _set_up(self, backend: Backend, csr: Csr) -> Factored:
         return self._set_up_blocks(backend, csr, 1, ())
+
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        return self._ordered_factors(backend, csr, 1, (), condense=True)
 
     def _set_up_blocks(
         self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
@@ -47,16 +55,29 @@ class Factorization(Preconditioner):
         return self._ordered_factors(backend, csr, block, choices)
 
     def _ordered_factors(
-        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
-    ) -> Factors:
-        def attempt(name: Any, reason: str) -> Factors:
+        self,
+        backend: Backend,
+        csr: Csr,
+        block: int,
+        choices: tuple[str, ...],
+        condense: bool = False,
+    ) -> Any:
+        """`Factors`, unless `condense` leaves only a diagonal."""
+
+        def attempt(name: Any, reason: str) -> Inverse:
             settled, notes = replace(self, ordering=name), choices
             if reason:
                 notes += (f"chose {name} ordering: {reason}",)
             if self.precision == "auto" and self._gains_from_single(backend, csr, block, name):
                 settled = replace(settled, precision="single")
                 notes += ("keeps the factors in single precision; the solve keeps its own",)
-            return settled._factors(backend, csr, block, notes)
+            arrangement = Arrangement(backend, csr, name, block, with_diagonal=self._boosts())
+            if condense:
+                arrangement.condense()
+            arranged = arrangement.arranged(csr)
+            elimination = self._elimination()(settled, backend, arrangement, arranged)
+            kind = LastColor if arrangement.leaves_one_color else Factors
+            return kind(elimination, arranged, notes)
 
         if self.ordering != "auto":
             return attempt(self.ordering, "")
@@ -93,3 +114,6 @@ class BlockFactorization(Factorization):
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
         require_whole_blocks(csr, size)
         return replace(self, block_size=size)._set_up_blocks(backend, csr, size, notes)
+
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        return self._set_up(backend, csr)

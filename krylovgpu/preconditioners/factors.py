@@ -1,4 +1,4 @@
-"""Incomplete factors in use: ``M = U⁻¹ L⁻¹``, its update, its pivots, and its copies for users."""
+"""Incomplete factors in use: ``M = U⁻¹ L⁻¹``, its update, and its copies for users."""
 
 from abc import abstractmethod
 from typing import Any
@@ -7,12 +7,9 @@ import numpy as np
 
 from krylovgpu import backends
 from krylovgpu.backends.protocol import Apply, Array, Backend, Csr
-from krylovgpu.errors import PivotKind, ZeroPivotError
-from krylovgpu.inputs.properties import diagonal_places, zero_pivot
-from krylovgpu.inputs.vectors import first_non_finite, first_true
-from krylovgpu.preconditioners.arrangement import Arrangement
 from krylovgpu.preconditioners.base import BuiltPreconditioner
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.elimination import Elimination
+from krylovgpu.preconditioners.inverse import Commit, Diagonal, Inverse
 from krylovgpu.triangular.triangle import Triangle
 
 
@@ -69,38 +66,21 @@ class TrianglePair(Factored):
 
 
 class Factors(TrianglePair):
-    """Factors on a fixed pattern, whose values `_factorize` returns."""
+    """The factors that an elimination gives, on its fixed pattern."""
 
-    def __init__(
-        self,
-        settings: Any,
-        backend: Backend,
-        csr: Csr,
-        arrangement: Arrangement,
-        choices: tuple[str, ...],
-    ) -> None:
-        self.settings, self.label = settings, repr(settings)
-        self._backend, self._arrangement, self._choices = backend, arrangement, choices
-        if arrangement.reordering:
-            self.reordering, self.order = arrangement.reordering, arrangement.reordering.order
-        arranged = arrangement.filled_out(self.staged(csr))
-        self._analyse(arranged)
-        values, remedies = self._factorize(arranged)
-        self.notes = choices + remedies
-        single = settings.precision == "single"
+    def __init__(self, elimination: Elimination, arranged: Csr, choices: tuple[str, ...]) -> None:
+        self._elimination, self._choices = elimination, choices
+        values, remedies = elimination.factorize(arranged)
+        _describe(self, elimination, choices + remedies)
+        arrangement, single = elimination.arrangement, self.settings.precision == "single"
         layout = {"block": arrangement.block, "groups": arrangement.groups, "single": single}
-        super().__init__(backend, self.lower, self.upper, values, **layout)
-
-    @abstractmethod
-    def _analyse(self, arranged: Csr) -> None:
-        """All that depends on the pattern alone, `lower` and `upper` included."""
-
-    @abstractmethod
-    def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
-        """The factors' values in a new array, and the remedies that it took."""
+        triangles = (elimination.lower, elimination.upper)
+        super().__init__(elimination.backend, *triangles, values, **layout)
 
     def stage(self, csr: Csr) -> Commit:
-        values, remedies = self._factorize(self._arrangement.filled_out(csr))
+        values, remedies = self._elimination.factorize(
+            self._elimination.arrangement.filled_out(csr)
+        )
         lower, upper = (t.cut(self._backend, values) for t in (self.lower, self.upper))
 
         def commit() -> None:
@@ -110,36 +90,39 @@ class Factors(TrianglePair):
 
         return commit
 
-    def _pivot_places(self, arranged: Csr, remedy: str) -> Array:
-        places = diagonal_places(self._backend, arranged)
-        row = first_true(places < 0)
-        if row is not None:
-            raise self._zero_pivot(row, "structural", remedy)
-        return places
 
-    def _failed_block(self, factors: Csr, pivots: Array, reported: int | None) -> range | None:
-        """The rows of the first block that failed. cuSPARSE reports neither overflow nor NaN."""
-        backend = self._backend
+class LastColor(Diagonal):
+    """What is left of the factors of two colours when the first is condensed: their pivots."""
+
+    def __init__(self, elimination: Elimination, arranged: Csr, choices: tuple[str, ...]) -> None:
+        self._elimination, self._choices, self._backend = elimination, choices, elimination.backend
+        self.diagonal, remedies = self._inverted_pivots(arranged)
+        _describe(self, elimination, choices + remedies)
+
+    def stage(self, csr: Csr) -> Commit:
+        diagonal, remedies = self._inverted_pivots(csr)
+
+        def commit() -> None:
+            self.diagonal[:], self.notes = diagonal, self._choices + remedies
+
+        return commit
+
+    def _inverted_pivots(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+        lower, upper = self._elimination.lower, self._elimination.upper
+        values, remedies = self._elimination.factorize(arranged)
         with np.errstate(all="ignore"):
-            rows = [reported, first_non_finite(backend, 1 / backend.take(factors.values, pivots))]
-        place = first_non_finite(backend, factors.values)
-        rows.append(None if place is None else factors.row_of(place))
-        row = min((row for row in rows if row is not None), default=None)
-        if row is None:
-            return None
-        size = self._arrangement.block
-        return range(row - row % size, row - row % size + size)
-
-    def _zero_pivot(self, row: int, kind: PivotKind, remedy: str) -> ZeroPivotError:
-        if self.order is not None and kind != "structural":
-            remedy += " Natural ordering may also avoid it."
-        return zero_pivot(
-            type(self.settings).__name__, self._arrangement.callers_row(row), kind, remedy
-        )
+            inverses = 1 / upper.cut(self._backend, values).values
+            if not lower.unit:
+                inverses /= lower.cut(self._backend, values).values
+        return inverses, remedies
 
 
-def row_values(csr: Csr, row: int) -> Array:
-    return csr.values[int(csr.indptr[row]) : int(csr.indptr[row + 1])]
+def _describe(inverse: Inverse, elimination: Elimination, notes: tuple[str, ...]) -> None:
+    settings, arrangement = elimination.settings, elimination.arrangement
+    inverse.settings, inverse.label, inverse.notes = settings, repr(settings), notes
+    if arrangement.reordering:
+        inverse.reordering, inverse.order = arrangement.reordering, arrangement.reordering.order
+    inverse.condensed = arrangement.condensed
 
 
 class BuiltFactorization(BuiltPreconditioner):

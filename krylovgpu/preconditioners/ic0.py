@@ -9,13 +9,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.protocol import Array, Csr
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.vectors import first_true
-from krylovgpu.preconditioners.arrangement import Arrangement
+from krylovgpu.preconditioners.elimination import Elimination, row_values
 from krylovgpu.preconditioners.factorization import BlockFactorization, Factorization
-from krylovgpu.preconditioners.factors import Factors, row_values
 from krylovgpu.triangular.triangle import Triangle
 
 _AUTOMATIC_SHIFTS = (0.0, *(1e-3 * 2**k for k in range(21)))
@@ -51,9 +50,8 @@ class IC0(Factorization):
         if self.shift != "auto":
             options.non_negative("shift, unless it is 'auto',", self.shift)
 
-    def _factors(self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]) -> Factors:
-        arrangement = Arrangement(backend, csr, self.ordering, block, with_diagonal=False)
-        return _CholeskyFactors(self, backend, csr, arrangement, choices)
+    def _elimination(self) -> type[Elimination]:
+        return _Cholesky
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,30 +69,30 @@ class BlockIC0(BlockFactorization, IC0):
     """
 
 
-class _CholeskyFactors(Factors):
+class _Cholesky(Elimination):
     settings: IC0
 
     def _analyse(self, arranged: Csr) -> None:
-        backend = self._backend
+        backend = self.backend
         self._pivot_places(arranged, _NOT_DEFINITE)
         self._half = Triangle.of(backend, arranged, lower=True)
         half = self._half.cut(backend, arranged.values)
-        self._factorizer = backend.factorizer("ic0", half, self._arrangement.block)
-        self.lower = self._half.as_own_source(backend)
+        self._factorizer = backend.factorizer("ic0", half, self.arrangement.block)
+        self.lower = self._uncondensed(self._half.as_own_source(backend))
         self.upper = self.lower.transposed(backend, conjugate=True)
 
-    def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
         factor, automatic = (
-            self._half.cut(self._backend, arranged.values),
+            self._half.cut(self.backend, arranged.values),
             self.settings.shift == "auto",
         )
         pivots = factor.indptr[1:] - 1
-        diagonal = shifted = self._backend.take(factor.values, pivots).real
+        diagonal = shifted = self.backend.take(factor.values, pivots).real
         definite = first_true(diagonal <= 0) is None  # else no shift can help
         shifts = _AUTOMATIC_SHIFTS if automatic else (float(self.settings.shift),)
         for attempt, shift in enumerate(shifts if definite else shifts[:1]):
             if attempt:
-                factor = self._half.cut(self._backend, arranged.values)
+                factor = self._half.cut(self.backend, arranged.values)
             if shift:
                 with np.errstate(over="ignore"):
                     factor.values[pivots] = shifted = (1 + shift) * diagonal

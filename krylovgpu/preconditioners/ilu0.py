@@ -10,9 +10,10 @@ import numpy as np
 from krylovgpu.backends.protocol import Array, Backend, Boost, Csr
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
-from krylovgpu.preconditioners.arrangement import Arrangement
+from krylovgpu.preconditioners.elimination import Elimination, row_values
 from krylovgpu.preconditioners.factorization import BlockFactorization, Factorization
-from krylovgpu.preconditioners.factors import Factored, Factors, row_values
+from krylovgpu.preconditioners.factors import Factored
+from krylovgpu.preconditioners.inverse import Inverse
 from krylovgpu.preconditioners.matched import MatchedFactors
 from krylovgpu.triangular.triangle import Triangle
 
@@ -63,11 +64,16 @@ class ILU0(Factorization):
             return MatchedFactors(backend, csr, type(self).__name__, factorize)
         return factorize(csr)
 
-    def _factors(self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]) -> Factors:
-        if self.boost is not None:
-            options.refuse_complex("the boost value", np.result_type(self.boost[1]), csr.dtype)
-        arrangement = Arrangement(backend, csr, self.ordering, block, self.boost is not None)
-        return _LuFactors(self, backend, csr, arrangement, choices)
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        if self.matching or self._boosts():  # the diagonal of A may be unfit to divide by
+            return self._set_up(backend, csr)
+        return super()._set_up_condensed(backend, csr)
+
+    def _elimination(self) -> type[Elimination]:
+        return _Lu
+
+    def _boosts(self) -> bool:
+        return self.boost is not None
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,17 +104,19 @@ def _checked_boost(boost: object) -> Boost:
     raise InputError(f"boost must be (tol, value) with a finite, nonzero value, not {boost!r}")
 
 
-class _LuFactors(Factors):
+class _Lu(Elimination):
     settings: ILU0
 
     def _analyse(self, arranged: Csr) -> None:
-        backend, block = self._backend, self._arrangement.block
+        backend, block, boost = self.backend, self.arrangement.block, self.settings.boost
+        if boost is not None:
+            options.refuse_complex("the boost value", np.result_type(boost[1]), arranged.dtype)
         self._pivots = self._pivot_places(arranged, _REMEDY)
-        self._factorizer = backend.factorizer("ilu0", arranged.copy(), block, self.settings.boost)
-        self.lower = Triangle.of(backend, arranged, lower=True, unit=True)
-        self.upper = Triangle.of(backend, arranged, lower=False)
+        self._factorizer = backend.factorizer("ilu0", arranged.copy(), block, boost)
+        self.lower = self._uncondensed(Triangle.of(backend, arranged, lower=True, unit=True))
+        self.upper = self._uncondensed(Triangle.of(backend, arranged, lower=False))
 
-    def _factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
         factors = arranged.with_values(arranged.values.copy())
         reported = self._factorizer.factorize(factors.values)
         if rows := self._failed_block(factors, self._pivots, reported):
@@ -122,7 +130,7 @@ class _LuFactors(Factors):
         return factors.values, ()
 
     def _is_spoilt(self, factors: Csr, row: int) -> bool:
-        entries = self._backend.to_host(row_values(factors, row))
+        entries = self.backend.to_host(row_values(factors, row))
         pivot = entries[int(self._pivots[row] - factors.indptr[row])]
         with np.errstate(all="ignore"):
             return not (np.isfinite(entries).all() and np.isfinite(1 / pivot))

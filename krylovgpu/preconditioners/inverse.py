@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, DType
@@ -25,6 +26,8 @@ class Inverse(ABC):
     # With an order, `apply` works on ``r[order]`` and ``z[order]``, and solvers permute A to match.
     order: Array = None
     reordering: Reordering | None = None  # of the matrix it was set up from, if it has made one
+    # So many unknowns come first and are left out: `apply` is for their Schur complement.
+    condensed = 0
 
     @abstractmethod
     def apply(self, r: Array, z: Array) -> None:
@@ -45,6 +48,19 @@ class Inverse(ABC):
     def adjoint(self) -> "Inverse | None":
         """`None` where setting up for ``Aᴴ`` gives it."""
         return None
+
+
+class Diagonal(Inverse):
+    """Multiplies by `diagonal`."""
+
+    pointwise = True
+    _backend: Backend
+
+    def apply(self, r: Array, z: Array) -> None:
+        self._backend.xp.multiply(self.diagonal, r, out=z)
+
+    def for_batches(self, width: int) -> Apply:
+        return partial(self._backend.xp.multiply, self.diagonal[:, None])
 
 
 class Wrapper(Inverse):

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, widened
+from krylovgpu.backends.protocol import Array, Backend, Csr, widened
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import invert_pivots, require_diagonal, take_diagonal
 from krylovgpu.preconditioners.base import Preconditioner
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.inverse import Commit, Diagonal, Inverse
 
 _REMEDY = "Permute large entries onto the diagonal, or use no preconditioner."
 
@@ -44,20 +44,12 @@ class Jacobi(Preconditioner):
         return inverse
 
 
-class _InverseDiagonal(Inverse):
-    pointwise = True
-
+class _InverseDiagonal(Diagonal):
     def __init__(
         self, backend: Backend, csr: Csr, weights: Callable[[Backend, Csr], Array]
     ) -> None:
         self._backend, self._invert = backend, partial(weights, backend)
         self.diagonal = self._invert(csr)
-
-    def apply(self, r: Array, z: Array) -> None:
-        self._backend.xp.multiply(self.diagonal, r, out=z)
-
-    def for_batches(self, width: int) -> Apply:
-        return partial(self._backend.xp.multiply, self.diagonal[:, None])
 
     def stage(self, csr: Csr) -> Commit:
         return partial(self._backend.xp.copyto, self.diagonal, self._invert(csr))

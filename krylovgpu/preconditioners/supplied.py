@@ -27,6 +27,7 @@ class Supplied:
     device: str | None = None  # where it must run
     home: str | None = None  # where a user's function is known, or assumed, to work
     lock: AbstractContextManager[Any] = nullcontext()  # noqa: RUF009
+    set_up_condensed: Callable[[Backend, Csr], Inverse] | None = None
 
 
 def interpret(given: Any, n: int, dtype: DType) -> Supplied:
@@ -35,7 +36,11 @@ def interpret(given: Any, n: int, dtype: DType) -> Supplied:
         return Supplied(lambda backend, csr, dtype: _Identity())
     if isinstance(given, Preconditioner):
         name = type(given).__name__ if given._needs_hermitian else ""
-        return Supplied(partial(_from_options, given), needs_hermitian=name)
+        return Supplied(
+            partial(_from_options, given),
+            needs_hermitian=name,
+            set_up_condensed=given._set_up_condensed,
+        )
     if isinstance(given, BuiltPreconditioner):
         _require_size(given.shape[0], n)
         return Supplied(

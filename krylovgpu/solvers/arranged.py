@@ -10,25 +10,40 @@ from krylovgpu.inputs.operators import MatrixFree
 from krylovgpu.ordering import Reordering
 from krylovgpu.preconditioners.inverse import Commit, in_callers_order
 from krylovgpu.preconditioners.supplied import Supplied
+from krylovgpu.solvers.condensed import Complement
 from krylovgpu.solvers.system import System
 
 
 class Arranged:
-    """Making one and staging an update involve no other rank."""
+    """Making one and staging an update involve no other rank.
+
+    With `may_condense`, `M` may be for a Schur complement, which is then `complement`.
+    """
 
     def __init__(
-        self, backend: Backend, system: System, dtype: DType, preconditioner: Supplied
+        self,
+        backend: Backend,
+        system: System,
+        dtype: DType,
+        preconditioner: Supplied,
+        may_condense: bool,
     ) -> None:
         self._backend, self._dtype, source = backend, dtype, system.local
         self._updates_of_coupling = 0
         self._A: Matrix | MatrixFree
         self._reordering = None
+        self.complement: Complement | None = None
         if isinstance(source, Csr):
             csr = in_type(backend, "A", source, dtype)
-            self.M = M = preconditioner.set_up(backend, csr, dtype)
+            if may_condense and system.coupling is None and preconditioner.set_up_condensed:
+                self.M = M = preconditioner.set_up_condensed(backend, csr)
+            else:
+                self.M = M = preconditioner.set_up(backend, csr, dtype)
             if M.order is not None:
                 self._reordering = M.reordering or Reordering(backend, csr, M.order)
-            self._A = backend.matrix(self._permuted(csr))
+            permuted = self._permuted(csr)
+            self._A = backend.matrix(permuted)
+            self.complement = Complement(backend, permuted, M.condensed) if M.condensed else None
             self._unrounded = self._keep_unrounded(source)
         else:
             self.M = in_callers_order(backend, preconditioner.set_up(backend, None, dtype), dtype)
@@ -85,11 +100,14 @@ class Arranged:
         csr = in_type(self._backend, "A", source, self._dtype)
         permuted, unrounded = self._permuted(csr), self._keep_unrounded(source)
         whole = self._coupled(system)
-        commit_preconditioner = self.M.stage(permuted if self.M.reordering else csr)
+        commits = [self.M.stage(permuted if self.M.reordering else csr)]
+        if self.complement:
+            commits.append(self.complement.stage(permuted))
 
         def commit() -> None:
             A.set_values(permuted)
-            commit_preconditioner()
+            for commit_part in commits:
+                commit_part()
             self._unrounded, self._coupling, self._whole = unrounded, system.coupling, whole
             self._updates_of_coupling += system.coupling is not None
 

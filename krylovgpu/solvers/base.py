@@ -64,6 +64,8 @@ class Solver(ABC):
     """
 
     _needs_hermitian: ClassVar[bool] = False
+    # Condensing may raise the residual once, which a method that minimises it must not do.
+    _may_condense: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -247,7 +249,7 @@ class Solver(ABC):
     def _add_setup(self, given: System, dtype: DType) -> Setup:
         # A bound method would make a cycle, and device memory would wait for the collector.
         new_iteration = partial(type(self)._iteration, weakref.proxy(self))
-        parts = (self._preconditioner, self._nullspace, new_iteration)
+        parts = (self._preconditioner, self._nullspace, new_iteration, self._may_condense)
         self._setups[dtype] = Setup(self._backend, self._ranks, given, dtype, *parts)
         return self._setups[dtype]
 

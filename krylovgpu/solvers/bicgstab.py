@@ -21,11 +21,11 @@ class _Iteration(Iteration):
         self.kernels, self.vectors = space.kernels("bicgstab"), space.kernels("vectors")
         self.d, self.r, self.shadow, self.p, self.v, self.t = (space.vector() for _ in range(6))
         plain = space.M.pointwise and space.M.diagonal is None
-        self.mp, self.ms = (self.p, self.r) if plain else (space.vector(), space.vector())
+        self.mp, self.ms = (self.p, self.r) if plain else (space.operand(), space.operand())
         self.rho = space.scalars(2)  # r̂ᴴr and rᴴr
         self.shadow_v = space.scalars(2)  # r̂ᴴv and vᴴv
         self.st = space.scalars(2)  # sᴴt and tᴴt
-        self.previous = space.scalars(3)  # ρ, α and ω of the step before
+        self.previous = space.scalars(4)  # ρ, α and ω of the step before; r̂ᴴr̂
         self.square = self.rho[1:]
         # A product with r̂ is noise once its cosine is at rounding level; a restart does better.
         self.tiny = float(np.finfo(space.dtype).eps) / 2
@@ -36,6 +36,7 @@ class _Iteration(Iteration):
         self.shadow[...] = self.r
         self.vectors.dots(self.shadow, self.r, self.rho)
         self.space.total(self.rho)
+        self.previous[3:] = self.square
 
     def step(self) -> None:
         A, M, kernels = self.space.A, self.space.M, self.kernels
@@ -72,6 +73,8 @@ class BiCGStab(Solver):
     >>> kg.BiCGStab(A, preconditioner=kg.ILU0()).solve(np.ones(1000)).converged
     True
     """
+
+    _may_condense = True
 
     def _iteration(self, space: Workspace) -> Iteration:
         return _Iteration(space)

@@ -15,10 +15,12 @@ class _Iteration(Iteration):
     def __init__(self, space: Workspace) -> None:
         self.space = space
         self.kernels, self.vectors = space.kernels("cg"), space.kernels("vectors")
-        self.d, self.r, self.p, self.q = (space.vector() for _ in range(4))
+        self.d, self.r, self.q = (space.vector() for _ in range(3))
+        self.p = space.operand()
         # Across ranks, M is applied at the end of a step, so that its sum travels with rᴴr. That
         # wastes the last application, and saves a third of the collective sums.
         self.applies_first = not space.M.pointwise and space.ranks.size == 1
+        # A pointwise M is easily undone, so z is kept in the place of r, and M is read once a step.
         # Applied first, z is spent before q is formed.
         self.z = self.r if space.M.pointwise else self.q if self.applies_first else space.vector()
         self.rho = space.scalars(2)  # rᴴz and rᴴr
@@ -29,9 +31,11 @@ class _Iteration(Iteration):
     def start(self, norm: float) -> None:
         for array in (self.d, self.p, self.previous):
             array.fill(0)
-        if not self.applies_first:
-            self.precondition(self.q if self.space.M.pointwise else self.z)
-            self.space.total(self.rho)
+        if self.space.M.pointwise:
+            self.kernels.weigh(self.r, self.space.M.diagonal, self.rho)
+        elif not self.applies_first:
+            self.precondition(self.z)
+        self.space.total(self.rho)
 
     def precondition(self, z: Array) -> None:
         # z = M r;  ρ = rᴴz
@@ -44,7 +48,7 @@ class _Iteration(Iteration):
         if self.applies_first:
             self.precondition(z)
         # d += α p, a step late, while p is being read anyway;  β = ρ / ρ₋₁;  p = z + β p
-        self.kernels.update_direction(d, p, z, M.diagonal, self.rho, self.previous)
+        self.kernels.update_direction(d, p, z, self.rho, self.previous)
         # q = A p
         A.multiply(p, q, p, self.pq)
         # α = ρ / pᴴq;  r −= α q;  for a pointwise M, the next ρ in passing.
@@ -75,6 +79,7 @@ class CG(Solver):
     """
 
     _needs_hermitian = True
+    _may_condense = True
 
     def _iteration(self, space: Workspace) -> Iteration:
         return _Iteration(space)

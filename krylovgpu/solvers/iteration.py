@@ -1,6 +1,7 @@
 """What a Krylov method provides: its vectors, its start and its step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +23,14 @@ class Workspace:
     ranks: Ranks
     all_rows: int  # on all ranks together
     width: int  # of its batches; each column has scalars of its own
+    new_operand: Callable[[], Array] | None = None
 
     def vector(self) -> Array:
         return self.backend.batch(self.n, self.width, self.dtype)
+
+    def operand(self) -> Array:
+        """A vector that `A` can multiply."""
+        return (self.new_operand or self.vector)()
 
     def scalars(self, count: int) -> Array:
         return self.backend.batch(count, self.width, widened(self.dtype))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from krylovgpu.backends.ranks import Ranks
 from krylovgpu.preconditioners.inverse import Inverse
 from krylovgpu.preconditioners.supplied import Supplied
 from krylovgpu.solvers.arranged import Arranged
+from krylovgpu.solvers.condensed import Condensed
 from krylovgpu.solvers.engine import Engine
 from krylovgpu.solvers.in_step import InStep
 from krylovgpu.solvers.iteration import Iteration, Workspace
@@ -32,11 +34,17 @@ class Setup:
         preconditioner: Supplied,
         nullspace: list[Array],
         new_iteration: Callable[[Workspace], Iteration],
+        may_condense: bool,
     ) -> None:
         self.backend, self.ranks, self.dtype, self.wide = backend, ranks, dtype, widened(dtype)
         self.n, self.seconds, self._new_iteration = system.local.n, 0.0, new_iteration
         with ranks.agreeing():
-            self.arranged = arranged = Arranged(backend, system, dtype, preconditioner)
+            may_condense &= not nullspace  # whose projections work on whole vectors
+            self.arranged = arranged = Arranged(
+                backend, system, dtype, preconditioner, may_condense
+            )
+        if arranged.complement:
+            self._new_iteration = partial(Condensed, arranged.complement, new_iteration)
         self._applied = M = arranged.M
         sizes, pointwise, rounds = zip(*ranks.gather((self.n, M.pointwise, M.rounds)), strict=True)
         self._all_rows = sum(sizes)

@@ -1,7 +1,9 @@
 """One triangle of a pattern, and where its entries come from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from krylovgpu.backends.protocol import Array, Backend, Csr, TriangleLayout, TriangularSolver
 
@@ -23,6 +25,16 @@ class Triangle:
     def as_own_source(self, backend: Backend) -> "Triangle":
         places = backend.xp.arange(self.sources.nnz, dtype=self.sources.dtype)
         return Triangle(self.sources.with_values(places), self.lower, self.unit, whole=True)
+
+    def trailing(self, backend: Backend, first: int) -> "Triangle":
+        """The rows and columns from `first` on."""
+        if first == 0:
+            return self
+        rows = self.sources.rows(first, self.sources.n)
+        kept = backend.xp.flatnonzero(rows.indices >= first)
+        indptr = backend.xp.searchsorted(kept, rows.indptr).astype(np.int32)
+        sources = Csr(indptr, rows.indices[kept] - first, rows.values[kept])
+        return replace(self, sources=sources, whole=False)
 
     def transposed(self, backend: Backend, conjugate: bool) -> "Triangle":
         """Stored by rows once more: a solve that scatters along columns is much slower."""

@@ -56,6 +56,7 @@ def take_half_step(
 def _fault(step: int, rho: Array, shadow_v: Array, st: Array, previous: Array, tiny: float) -> int:
     if not math.isfinite(abs(rho[0]) + shadow_v[1].real + st[1].real):
         return Outcome.NON_FINITE.value
+    tiny *= math.sqrt(previous[3].real)
     if (
         abs(rho[0]) <= tiny * math.sqrt(rho[1].real)
         or abs(shadow_v[0]) <= tiny * math.sqrt(shadow_v[1].real)

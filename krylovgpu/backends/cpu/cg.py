@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numba import prange
 
 from krylovgpu.backends.cpu.common import (
@@ -10,16 +11,28 @@ from krylovgpu.backends.cpu.common import (
     add_up,
     bounds,
     quotient,
-    weighted,
     wide_product,
 )
 from krylovgpu.backends.cpu.threads import serial, threaded
 from krylovgpu.backends.protocol import Array, Outcome
 
 
+@threaded(reorder_sums=True)
+def weigh(partials: Array, r: Array, diagonal: Array, rho: Array) -> None:
+    for chunk in prange(len(partials)):
+        first, last = bounds(chunk, len(r))
+        rz = 0.0
+        for i in range(first, last):
+            z = r[i] if diagonal is None else diagonal[i].real * r[i]
+            rz += wide_product(r[i], z).real
+            r[i] = z
+        partials[chunk, 0] = rz
+    add_up(partials, rho, 1)
+
+
 @threaded(reorder_sums=False)
 def update_direction(
-    partials: Array, d: Array, p: Array, z: Array, diagonal: Array, rho: Array, previous: Array
+    partials: Array, d: Array, p: Array, z: Array, rho: Array, previous: Array
 ) -> None:
     alpha = p.dtype.type(previous[1].real)
     beta = p.dtype.type(quotient(rho[0].real, previous[0].real))
@@ -28,7 +41,7 @@ def update_direction(
         for i in range(first, last):
             old = p[i]
             d[i] = d[i] + alpha * old if alpha != 0 else d[i]  # after a fault, p may be NaN
-            p[i] = weighted(diagonal, i, z[i]) + beta * old
+            p[i] = z[i] + beta * old
 
 
 @serial
@@ -58,15 +71,18 @@ def update_residual(
     )
     previous[0] = rho[0]
     previous[1] = 0.0 if monitor[FAULT] else rho[0].real / pq[0].real
-    alpha = r.dtype.type(previous[1].real)
+    alpha, one = r.dtype.type(previous[1].real), np.float32(1)
     for chunk in prange(len(partials)):
         first, last = bounds(chunk, len(r))
         rz, rr = 0.0, 0.0
         for i in range(first, last):
-            new = r[i] - alpha * q[i]
-            r[i] = new
-            rz += wide_product(new, weighted(diagonal, i, new)).real
-            rr += abs2(new)
+            if diagonal is None:
+                r[i] = z = residual = r[i] - alpha * q[i]
+            else:
+                r[i] = z = r[i] - diagonal[i].real * (alpha * q[i])
+                residual = z * (one / diagonal[i].real)
+            rz += wide_product(residual, z).real
+            rr += abs2(residual)
         partials[chunk, 0], partials[chunk, 1] = rz, rr
     add_up(partials, rho, 2)
 

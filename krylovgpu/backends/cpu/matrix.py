@@ -31,7 +31,7 @@ class CsrMatrix:
     def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
         # One build serves every use: the sums cost far less than compiling a second would.
         xs, ys = _by_columns(x), _by_columns(y)
-        ws = xs if w is None else _by_columns(w)
+        ws = ys if w is None else _by_columns(w)
         if self._partials.shape[1] != len(xs):
             self._partials = np.zeros((len(self._partials), len(xs), 2), self._partials.dtype)
         sums = np.empty((len(xs), 2), self._partials.dtype) if w is None else _by_columns(sums)

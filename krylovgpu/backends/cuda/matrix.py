@@ -8,26 +8,42 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.cuda.counting import running_totals
-from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, lanes_for
+from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, as_struct, lanes_for
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import Array, Csr, DType, Matrix, Relaxation, widened
 
 _SLICE_ROWS = 32
 _LONGEST_SLICED_ROW = 255  # lengths are stored in a byte
 _SEGMENT_ENTRIES = 1024
+# For each entry of a slice's longest row: the most that pay, and the most that the survey counts.
+_MOST_DIAGONALS_AN_ENTRY, _MOST_DIAGONALS_COUNTED = 1.75, 3
 
 
 def store(csr: Csr) -> Matrix:
     """Slices where a thread a row fills the device and keeps half of each warp busy, else CSR."""
+    fills_device = csr.nnz > 0 and csr.n >= min(4096 * csr.mean_length, 200_000)
     kernels = Kernels("structure", csr.n, NO_VALUES)
-    report = Report(kernels.most_blocks, 3)
-    kernels.survey(csr.indptr, csr.indices, report.pointer)
+    report = Report(kernels.most_blocks, 4)
+    kernels.survey(csr.indptr, csr.indices, _MOST_DIAGONALS_COUNTED * fills_device, report.pointer)
     figures = report.read()
-    longest_row, bandwidth, _ = figures.max(axis=0).tolist()
-    slice_widths = int(figures[:, 2].sum())
-    fills_device = csr.nnz > 0 and csr.n >= min(4096 * csr.nnz / csr.n, 200_000)
-    is_even = longest_row <= _LONGEST_SLICED_ROW and slice_widths * _SLICE_ROWS <= 2 * csr.nnz
-    return SlicedMatrix(csr, bandwidth) if fills_device and is_even else CsrMatrix(csr, longest_row)
+    longest_row, bandwidth = figures[:, :2].max(axis=0).tolist()
+    widths, least_diagonals = figures[:, 2:].sum(axis=0).tolist()
+    is_even = longest_row <= _LONGEST_SLICED_ROW and widths * _SLICE_ROWS <= 2 * csr.nnz
+    if not (fills_device and is_even):
+        return CsrMatrix(csr, longest_row)
+    if least_diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
+        counts = cupy.empty(_slice_count(csr), np.int32)
+        kernels.diagonals_of_slices(csr.indptr, csr.indices, counts)
+        firsts, diagonals, *_ = running_totals(counts)
+        if diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
+            return SlicedMatrix(csr, "diagonals", cupy.empty(diagonals, np.int64), firsts)
+    narrow = bandwidth <= np.iinfo(np.int16).max
+    offsets = cupy.empty(csr.nnz, np.int16 if narrow else np.int32)
+    return SlicedMatrix(csr, "short" if narrow else "int", offsets)
+
+
+def _slice_count(csr: Csr) -> int:
+    return -(-csr.n // _SLICE_ROWS)
 
 
 class _ByVector:
@@ -62,47 +78,47 @@ def _lanes(for_one_vector: int, width: int) -> int:
 
 
 class SlicedMatrix:
-    """See `slices.cuh`. It takes no more memory than CSR, and less if the band is narrow."""
+    """See `sliced.cu`, whose `Slices` ends with `columns`. It takes no more memory than CSR."""
 
     capturable = True
 
-    def __init__(self, csr: Csr, bandwidth: int) -> None:
-        narrow = bandwidth <= np.iinfo(np.int16).max
-        self._arrays = (
-            cupy.empty(-(-csr.n // _SLICE_ROWS), np.int32),
-            cupy.empty(csr.n, np.uint8),
-            cupy.empty(csr.nnz, np.int16 if narrow else np.int32),
-            cupy.empty_like(csr.values),
+    def __init__(self, csr: Csr, layout: str, *columns: Array) -> None:
+        self._lengths, self._values = cupy.empty(csr.n, np.uint8), cupy.empty_like(csr.values)
+        starts = cupy.empty(_slice_count(csr), np.int32)
+        self._arrays = (starts, self._lengths, self._values, *columns)
+        self._slices, self._width, n = as_struct(*self._arrays), csr.columns, csr.n
+        self.layout, defines = (
+            layout,
+            {"BY_DIAGONALS": int(layout == "diagonals"), "OFFSET": layout},
         )
-        self._columns, n = csr.columns, csr.n
         self._kernels, self._summing = (
-            _ByVector("sliced", lambda _: n, csr.dtype, sums, OFFSET="short" if narrow else "int")
-            for sums in (0, 2)
+            _ByVector("sliced", lambda _: n, csr.dtype, sums, **defines) for sums in (0, 2)
         )
+        self._kernels[self._values].set_pattern(self._slices, csr.indptr, csr.indices)
         self.set_values(csr)
 
     def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
-        self._summing[x].multiply(*self._arrays, x, y, w, sums)
+        self._summing[x].multiply(self._slices, x, y, w, sums)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
-        self._kernels[x].relax(*self._arrays, x, out, *how)
+        self._kernels[x].relax(self._slices, x, out, *how)
 
     def to_csr(self, with_values: bool = True) -> Csr:
-        _, lengths, offsets, stored = self._arrays
-        indptr = running_totals(lengths.astype(np.int32)).indptr
+        stored = self._values
+        indptr = running_totals(self._lengths.astype(np.int32)).indptr
         indices = cupy.empty(len(stored), np.int32)
         values = cupy.empty(len(stored) * with_values, stored.dtype)  # if empty, a null pointer
-        self._kernels[stored].to_csr(offsets, stored, indptr, indices, values)
-        return Csr(indptr, indices, values, columns=self._columns)
+        self._kernels[stored].to_csr(self._slices, indptr, indices, values)
+        return Csr(indptr, indices, values, columns=self._width)
 
     def set_values(self, csr: Csr) -> None:
-        self._kernels[csr.values].from_csr(*self._arrays, csr.indptr, csr.indices, csr.values)
+        self._kernels[self._values].set_values(self._slices, csr.indptr, csr.values)
 
 
 class CsrMatrix:
     """See `csr.cu`. It suits small matrices and uneven rows."""
 
-    capturable = True
+    capturable, layout = True, "csr"
 
     def __init__(self, csr: Csr, longest_row: int) -> None:
         self._csr = csr = csr.copy()

@@ -8,13 +8,16 @@ import numpy as np
 
 from krylovgpu.backends.cuda import wavefront
 from krylovgpu.backends.cuda.launch import Kernels, as_struct
-from krylovgpu.backends.protocol import Apply, Array, Csr, TriangleLayout, narrowed
+from krylovgpu.backends.protocol import Apply, Array, Csr, TriangleLayout, narrowed, rows_of_blocks
 
 _MOST_LAUNCHES = 64
 _LONGEST_ROW = 128  # in strips; a thread walks a whole row, which SpSV shares out
 # Rows load their entries while they wait, but too many of them slow the cache with their polling.
 _LEVELS_IN_FLIGHT, _LEVELS_IN_FLIGHT_A_COLUMN = 8, 4
 _MOST_INPUTS_AT_ONCE = 16
+_GROUPS_IN_FLIGHT = 8
+# With fewer groups than this, or with more rows in each, launches cost less than marking x.
+_FEWEST_STREAMED_GROUPS, _WIDEST_STREAMED = 4, 1_000_000
 
 
 def suits(csr: Csr, layout: TriangleLayout) -> bool:
@@ -37,7 +40,7 @@ def _strip_counts(csr: Csr, layout: TriangleLayout) -> Array:
 
 
 class Substitution:
-    """A launch for each group of independent rows if those are few, else one in which rows wait."""
+    """One launch in which rows wait for their inputs, or one for each group of independent rows."""
 
     def __init__(self, csr: Csr, layout: TriangleLayout) -> None:
         block, self._waits, lengths = layout.block, _waits(layout), _strip_counts(csr, layout)
@@ -80,12 +83,10 @@ class Substitution:
         self._whole = self._kernels(32 * self._slices)
         self.set_values(csr.values)
 
-        if self._waits:
-            widths = np.diff(first_slices).astype(float)
-            self._level_threads = 32 * int(widths @ widths / max(self._slices, 1))  # a row's mean
-        else:
-            self._spans = list(pairwise(first_slices.tolist()))[:: 1 if layout.lower else -1]
-        self._n = csr.n
+        widths = np.diff(first_slices).astype(float)
+        self._level_threads = 32 * int(widths @ widths / max(self._slices, 1))  # a row's mean
+        self._spans = [] if self._waits else list(pairwise(first_slices.tolist()))
+        self._n, self._lower = csr.n, layout.lower
         self._for_vectors = self.for_batches(1)
 
     def set_values(self, values: Array) -> None:
@@ -95,25 +96,53 @@ class Substitution:
         (self._for_vectors if b.ndim == 1 else self.for_batches(b.shape[1]))(b, x)
 
     def for_batches(self, width: int) -> Apply:
-        """Where rows wait, `width` need not be a power of two."""
-        rows = self._rows
-        if not self._waits:
-            levels = [(self._kernels(32 * (end - at), width=width), at) for at, end in self._spans]
+        """Where rows are sorted by level, `width` need not be a power of two."""
+        if self._waits:
+            return self._by_waiting(width)
+        levels = len(self._spans)
+        if (
+            width == 1
+            and levels >= _FEWEST_STREAMED_GROUPS
+            and self._n <= _WIDEST_STREAMED * levels
+        ):
+            return self._by_waiting_in_place()
+        return self._by_launches(width)
 
-            def level_by_level(b: Array, x: Array) -> None:
-                for kernels, first_slice in levels:
-                    kernels.solve_level(rows, first_slice, b, x)
+    def _by_launches(self, width: int) -> Apply:
+        rows, spans = self._rows, self._spans[:: 1 if self._lower else -1]
+        levels = [(self._kernels(32 * (end - at), width=width), at) for at, end in spans]
 
-            return level_by_level
+        def solve(b: Array, x: Array) -> None:
+            for kernels, first_slice in levels:
+                kernels.solve_level(rows, first_slice, b, x)
+
+        return solve
+
+    def _by_waiting(self, width: int) -> Apply:
         in_flight = _LEVELS_IN_FLIGHT if width == 1 else _LEVELS_IN_FLIGHT_A_COLUMN * width
-        kernels, slices = self._kernels(in_flight * self._level_threads), self._slices
+        kernels = self._kernels(in_flight * self._level_threads)
+        rows, slices = self._rows, self._slices
         known = cupy.empty(self._n * width + 1, self._dtype)
+        counter = known[-1:]
 
-        def in_one_launch(b: Array, x: Array) -> None:
+        def solve(b: Array, x: Array) -> None:
             known.data.memset_async(0xFF, known.nbytes)
-            kernels.solve_waiting(rows, slices, width, b, x, known)
+            kernels.solve_waiting(rows, slices, 0, width, b, x, known, counter)
 
-        return in_one_launch
+        return solve
+
+    def _by_waiting_in_place(self) -> Apply:
+        marking, kernels = (
+            self._kernels(self._n),
+            self._kernels(_GROUPS_IN_FLIGHT * self._level_threads),
+        )
+        walk, counter = (self._rows, self._slices, int(not self._lower), 1), cupy.empty(1, np.int32)
+
+        def solve(b: Array, x: Array) -> None:
+            marking.mark_awaited(x, counter)
+            kernels.solve_waiting(*walk, b, x, x, counter)
+
+        return solve
 
 
 def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:
@@ -123,9 +152,7 @@ def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:
     order = cupy.argsort(levels).astype(np.int32)
     count = int(levels.max()) + 1 if csr.n else 0
     bounds = cupy.searchsorted(levels[order], cupy.arange(count + 1, dtype=np.int32)).get()
-    if block > 1:
-        order = (order[:, None] * block + cupy.arange(block, dtype=np.int32)).ravel()
-    return order, bounds * block
+    return rows_of_blocks(cupy, order, block), bounds * block
 
 
 def _cut_slices(bounds: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ KERNEL(take_half_step, T* r, const T* v, const T* diagonal, T* ms, Scalars rho,
 __device__ Outcome find_fault(Index step, Scalars rho, Scalars shadow_v, Scalars st,
                               Scalars previous, double tiny) {
     if (!isfinite(magnitude(rho[0]) + real_part(shadow_v[1]) + real_part(st[1]))) return NON_FINITE;
+    tiny *= sqrt(real_part(previous[3]));
     const bool broken = magnitude(rho[0]) <= tiny * sqrt(real_part(rho[1])) ||
                         magnitude(shadow_v[0]) <= tiny * sqrt(real_part(shadow_v[1])) ||
                         (step > 0 && previous[2] == Wide(0));

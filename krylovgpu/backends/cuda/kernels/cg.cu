@@ -1,12 +1,27 @@
 // The fused steps of CG, for any WIDTH. The formulas stand in solvers/cg.py.
 
-KERNEL(update_direction, T* __restrict__ d, T* __restrict__ p, const T* __restrict__ z,
-       const T* __restrict__ diagonal, Scalars rho, Scalars previous) {
+// Under a diagonal preconditioner, which must be real, `r` holds z from `weigh` on.
+__device__ Real weight_of(const T* diagonal, Index i) {
+    return diagonal ? real_part(load_once(diagonal + i / WIDTH)) : 1;
+}
+
+KERNEL(weigh, T* r, const T* diagonal, Scalars rho) {
+    Wide mine[1] = {};
+    FOR_EACH(i) {
+        const T residual = r[i], z = weight_of(diagonal, i) * residual;
+        mine[0] += real_part(wide_product(residual, z));
+        r[i] = z;
+    }
+    grid_sum(scratch, mine, rho);
+}
+
+KERNEL(update_direction, T* __restrict__ d, T* __restrict__ p, const T* __restrict__ z, Scalars rho,
+       Scalars previous) {
     const Real alpha = real_part(previous[1]);
     const Real beta = quotient(real_part(rho[0]), real_part(previous[0]));
     FOR_EACH(i) {
-        const T old = p[i], sum = d[i], preconditioned = weighted(diagonal, i, z[i]);
-        d[i] = alpha != 0 ? sum + alpha * old : sum;  // after a fault, p may be NaN
+        const T old = p[i], sum = load_once(d + i), preconditioned = z[i];
+        store_once(d + i, alpha != 0 ? sum + alpha * old : sum);  // after a fault, p may be NaN
         p[i] = preconditioned + beta * old;
     }
 }
@@ -28,10 +43,11 @@ KERNEL(update_residual, Monitor* monitor, T* __restrict__ r, const T* __restrict
     const double alpha = fault ? 0 : old_rho / curvature;
     Wide mine[2] = {};
     FOR_EACH_BACKWARD(i) {
-        const T next = r[i] - Real(alpha) * q[i];
-        mine[0] += real_part(wide_product(next, weighted(diagonal, i, next)));
-        mine[1] += abs2(next);
-        r[i] = next;
+        const Real weight = weight_of(diagonal, i);
+        const T z = r[i] - weight * (Real(alpha) * q[i]), residual = diagonal ? 1 / weight * z : z;
+        mine[0] += real_part(wide_product(residual, z));
+        mine[1] += abs2(residual);
+        r[i] = z;
     }
     if (grid_sum(scratch, mine, rho)) {
         previous[0] = old_rho;

@@ -72,6 +72,15 @@ __device__ inline Complex<double> load_once(const Complex<double>* p) {
     return {z.x, z.y};
 }
 
+// The same for a store.
+template <class R> __device__ void store_once(R* p, R a) { __stcs(p, a); }
+__device__ inline void store_once(Complex<float>* p, Complex<float> z) {
+    __stcs(reinterpret_cast<float2*>(p), make_float2(z.re, z.im));
+}
+__device__ inline void store_once(Complex<double>* p, Complex<double> z) {
+    __stcs(reinterpret_cast<double2*>(p), make_double2(z.re, z.im));
+}
+
 // A load of what another block of this launch wrote.
 __device__ inline double load_fresh(const double* p) { return __ldcg(p); }
 __device__ inline Complex<double> load_fresh(const Complex<double>* p) {

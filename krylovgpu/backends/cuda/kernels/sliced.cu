@@ -1,93 +1,143 @@
-// The product in sliced storage. Columns are stored as offsets from the row, in the type OFFSET.
+// The product in sliced storage. Columns are stored as offsets from the row: once for each diagonal
+// of a slice if BY_DIAGONALS, else for each entry, in the type OFFSET.
 
+#include "diagonals.cuh"
 #include "relaxation.cuh"
 #include "slices.cuh"
 
-using Offset = OFFSET;
 // The entries of a row whose loads are in flight together: narrow values need more to fill the bus.
 [[maybe_unused]] constexpr int AT_ONCE = sizeof(VECTOR) == 4 ? 8 : 4;
 
-__device__ RowWalk walk_of(Index n, Index row, const int* starts, const unsigned char* lengths) {
-    return {unsigned(starts[row / 32]), row < n ? lengths[row] : 0};
-}
-
-struct Entry {
-    int offset;
-    T value;
+struct Slices {
+    int* starts;
+    unsigned char* lengths;
+    T* values;
+#if BY_DIAGONALS
+    Diagonal* diagonals;
+    const int* first_diagonals;
+#else
+    OFFSET* offsets;
+#endif
 };
 
-// Calls store(load(...), ...) with the row and an entry's places in CSR and in the slices. A row's
+// In each turn of a walk along a slice, some of its rows have an entry.
+struct Slot {
+    bool present;
+    unsigned place;
+    int offset;
+};
+
+// The whole warp must call its methods, and the turns must count up from 0.
+#if BY_DIAGONALS
+
+struct Walk {
+    unsigned next;
+    int count;
+    const Diagonal* diagonals;
+
+    __device__ Walk(const Slices& A, Index, Index row)
+        : next(A.starts[row / 32]), count(A.first_diagonals[row / 32 + 1] - A.first_diagonals[row / 32]),
+          diagonals(A.diagonals + A.first_diagonals[row / 32]) {}
+
+    __device__ bool has_turn(int k) const { return k < count; }
+    __device__ Slot slot(int k) {
+        const Diagonal diagonal = k < count ? diagonals[k] : Diagonal{};
+        const unsigned place = next + __popc(diagonal.rows & ((1u << lane_id()) - 1));
+        next += __popc(diagonal.rows);
+        return {bool(diagonal.rows >> lane_id() & 1), place, diagonal.offset};
+    }
+};
+
+#else
+
+struct Walk {
+    RowWalk rows;
+    const OFFSET* offsets;
+
+    __device__ Walk(const Slices& A, Index n, Index row)
+        : rows{unsigned(A.starts[row / 32]), row < n ? A.lengths[row] : 0}, offsets(A.offsets) {}
+
+    __device__ bool has_turn(int k) const { return rows.any_row_has(k); }
+    __device__ Slot slot(int k) {
+        const unsigned place = rows.place(k);
+        return {k < rows.length, place, k < rows.length ? load_once(offsets + place) : 0};
+    }
+};
+
+#endif
+
+// Calls store(load(slot, k), slot, k) for each entry of a row, where k is its place in CSR. A row's
 // neighbouring entries are moved together, while their lines of CSR are in the cache.
 template <class Load, class Store>
-__device__ void for_each_entry(Index n, const int* indptr, Load load, Store store) {
+__device__ void move_row(Walk walk, int in_csr, Load load, Store store) {
     constexpr int RUN = 8;
+    for (int k = 0; walk.has_turn(k); k += RUN) {
+        Slot slots[RUN];
+        decltype(load(slots[0], 0)) items[RUN];
+#pragma unroll
+        for (int b = 0, at = in_csr; b < RUN; ++b) {
+            slots[b] = walk.slot(k + b);
+            if (slots[b].present) items[b] = load(slots[b], at++);
+        }
+#pragma unroll
+        for (int b = 0; b < RUN; ++b)
+            if (slots[b].present) store(items[b], slots[b], in_csr++);
+    }
+}
+
+KERNEL(set_pattern, Slices A, const int* __restrict__ indptr, const int* __restrict__ indices) {
     FOR_EACH_IN_STEP(row) {
         const int first = indptr[min(row, n)];
-        RowWalk walk = {unsigned(indptr[row / 32 * 32]), indptr[min(row + 1, n)] - first};
-        for (int k = 0; walk.any_row_has(k); k += RUN) {
-            unsigned places[RUN];
-            Entry entries[RUN];
-#pragma unroll
-            for (int b = 0; b < RUN; ++b) {
-                places[b] = walk.place(k + b);
-                if (k + b < walk.length) entries[b] = load(int(row), first + k + b, places[b]);
-            }
-#pragma unroll
-            for (int b = 0; b < RUN; ++b)
-                if (k + b < walk.length) store(entries[b], int(row), first + k + b, places[b]);
-        }
+        if (row < n) A.lengths[row] = indptr[row + 1] - first;
+        if (lane_id() == 0) A.starts[row / 32] = first;
+        __syncwarp();
+#if BY_DIAGONALS
+        Diagonal* diagonals = A.diagonals + A.first_diagonals[row / 32];
+        merge_rows(n, row, indptr, indices, 32 * 256, [=](int k, Diagonal diagonal) {
+            if (lane_id() == 0) diagonals[k] = diagonal;
+        });
+#else
+        move_row(Walk(A, n, row), first, [=](Slot, int k) { return indices[k] - int(row); },
+                 [=](int offset, Slot slot, int) { A.offsets[slot.place] = offset; });
+#endif
     }
 }
 
-KERNEL(from_csr, int* starts, unsigned char* lengths, Offset* __restrict__ offsets,
-       T* __restrict__ values, const int* __restrict__ indptr, const int* __restrict__ indices,
-       const T* __restrict__ csr_values) {
-    FOR_EACH(row) {
-        lengths[row] = indptr[row + 1] - indptr[row];
-        if (lane_id() == 0) starts[row / 32] = indptr[row];
-    }
-    for_each_entry(
-        n, indptr, [=](int row, int k, unsigned) { return Entry{indices[k] - row, csr_values[k]}; },
-        [=](Entry entry, int, int, unsigned place) {
-            offsets[place] = entry.offset, values[place] = entry.value;
-        });
+KERNEL(set_values, Slices A, const int* __restrict__ indptr, const T* __restrict__ values) {
+    FOR_EACH_IN_STEP(row)
+        move_row(Walk(A, n, row), indptr[min(row, n)], [=](Slot, int k) { return values[k]; },
+                 [=](T value, Slot slot, int) { A.values[slot.place] = value; });
 }
 
-// Null `csr_values` leave the values out.
-KERNEL(to_csr, const Offset* __restrict__ offsets, const T* __restrict__ values,
-       const int* __restrict__ indptr, int* __restrict__ indices, T* __restrict__ csr_values) {
-    for_each_entry(
-        n, indptr,
-        [=](int, int, unsigned place) { return Entry{offsets[place], csr_values ? values[place] : T(0)}; },
-        [=](Entry entry, int row, int k, unsigned) {
-            indices[k] = row + entry.offset;
-            if (csr_values) csr_values[k] = entry.value;
-        });
+// Null `values` leave them out.
+KERNEL(to_csr, Slices A, const int* __restrict__ indptr, int* __restrict__ indices,
+       T* __restrict__ values) {
+    FOR_EACH_IN_STEP(row)
+        move_row(Walk(A, n, row), indptr[min(row, n)],
+                 [=](Slot slot, int) { return values ? A.values[slot.place] : T(0); },
+                 [=](T value, Slot slot, int k) {
+                     indices[k] = row + slot.offset;
+                     if (values) values[k] = value;
+                 });
 }
-
-#define MATRIX \
-    const int* __restrict__ starts, const unsigned char* __restrict__ lengths, \
-    const Offset* __restrict__ offsets, const T* __restrict__ values
 
 #if WIDTH == 1
 
 // One row of A x. The whole warp must call.
-__device__ VECTOR row_product(Index row, RowWalk walk, const Offset* __restrict__ offsets,
-                              const T* __restrict__ values, const VECTOR* __restrict__ x) {
+__device__ VECTOR row_product(Index row, Walk walk, const T* values, const VECTOR* __restrict__ x) {
     VECTOR sum = VECTOR(0);
-    for (int k = 0; walk.any_row_has(k); k += AT_ONCE) {
-        int offset[AT_ONCE];
+    for (int k = 0; walk.has_turn(k); k += AT_ONCE) {
+        Slot slot[AT_ONCE];
         T value[AT_ONCE];
 #pragma unroll
         for (int b = 0; b < AT_ONCE; ++b) {
-            const unsigned place = walk.place(k + b);
-            offset[b] = k + b < walk.length ? load_once(offsets + place) : 0;
-            value[b] = k + b < walk.length ? load_once(values + place) : T(0);
+            slot[b] = walk.slot(k + b);
+            value[b] = slot[b].present ? load_once(values + slot[b].place) : T(0);
         }
         VECTOR input[AT_ONCE];
 #pragma unroll
         for (int b = 0; b < AT_ONCE; ++b)
-            input[b] = k + b < walk.length ? x[int(row) + offset[b]] : VECTOR(0);
+            input[b] = slot[b].present ? x[int(row) + slot[b].offset] : VECTOR(0);
 #pragma unroll
         for (int b = 0; b < AT_ONCE; ++b) sum += VECTOR(value[b]) * input[b];
     }
@@ -95,13 +145,13 @@ __device__ VECTOR row_product(Index row, RowWalk walk, const Offset* __restrict_
 }
 
 // y = A x and, if w is given, sums = (wᴴy, yᴴy)
-KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
+KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
        const VECTOR* __restrict__ w, Scalars sums) {
     Wide mine[2] = {};
     FOR_EACH_IN_STEP(row) {
-        const RowWalk walk = walk_of(n, row, starts, lengths);
+        const Walk walk(A, n, row);
         const VECTOR partner = w && row < n ? w[row] : VECTOR(0);
-        const VECTOR sum = row_product(row, walk, offsets, values, x);
+        const VECTOR sum = row_product(row, walk, A.values, x);
         if (row < n) y[row] = sum;
         mine[0] += wide_product(partner, sum);
         mine[1] += abs2(sum);
@@ -109,11 +159,11 @@ KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
     if (w) grid_sum(scratch, mine, sums);
 }
 
-KERNEL(relax, MATRIX, RELAXATION) {
+KERNEL(relax, Slices A, RELAXATION) {
     FOR_EACH_IN_STEP(row) {
-        const RowWalk walk = walk_of(n, row, starts, lengths);
+        const Walk walk(A, n, row);
         const RowRelaxation mine = RELAXATION_OF(min(row, n - 1));
-        const VECTOR sum = row_product(row, walk, offsets, values, x);
+        const VECTOR sum = row_product(row, walk, A.values, x);
         if (row < n) mine.finish(sum, out, raw);
     }
 }
@@ -122,28 +172,27 @@ KERNEL(relax, MATRIX, RELAXATION) {
 
 // Hands each entry of A x to `finish`. Lanes load the matrix by rows and x by columns.
 template <class Finish>
-__device__ void for_each_product(Index n, MATRIX, const VECTOR* __restrict__ x, Finish finish) {
+__device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restrict__ x, Finish finish) {
     FOR_EACH_IN_STEP(row) {
-        RowWalk walk = walk_of(n, row, starts, lengths);
+        Walk walk(A, n, row);
         SliceOfBatch<VECTOR> slice;
         int source = -1;
         VECTOR factor = VECTOR(0);
         // Each round loads the next entry, and does not touch it until it has used the last.
-        for (int k = 0; walk.any_row_has(max(k - 1, 0)); ++k) {
-            const unsigned place = walk.place(k);
-            const int offset = k < walk.length ? load_once(offsets + place) : -1 - int(row);
-            const T value = k < walk.length ? load_once(values + place) : T(0);
+        for (int k = 0; walk.has_turn(max(k - 1, 0)); ++k) {
+            const Slot slot = walk.slot(k);
+            const T value = slot.present ? load_once(A.values + slot.place) : T(0);
             if (k > 0) slice.add(factor, source, x);
-            source = int(row) + offset, factor = VECTOR(value);
+            source = slot.present ? int(row) + slot.offset : -1, factor = VECTOR(value);
         }
         slice.hand_out(row - lane_id(), n, finish);
     }
 }
 
-KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
+KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
        const VECTOR* __restrict__ w, Scalars sums) {
     Wide mine[2] = {};
-    for_each_product(n, starts, lengths, offsets, values, x, [&](Index entry, VECTOR sum) {
+    for_each_product(n, A, x, [&](Index entry, VECTOR sum) {
         y[entry] = sum;
         if (w) mine[0] += wide_product(w[entry], sum);
         mine[1] += abs2(sum);
@@ -151,8 +200,8 @@ KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
     if (w) grid_sum(scratch, mine, sums);
 }
 
-KERNEL(relax, MATRIX, RELAXATION) {
-    for_each_product(n, starts, lengths, offsets, values, x,
+KERNEL(relax, Slices A, RELAXATION) {
+    for_each_product(n, A, x,
                      [&](Index entry, VECTOR sum) { RELAXATION_OF(entry).finish(sum, out, raw); });
 }
 

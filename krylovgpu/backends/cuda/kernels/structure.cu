@@ -2,6 +2,7 @@
 // very long row is no slower than many short ones.
 
 #include "blocks.cuh"
+#include "diagonals.cuh"
 #include "search.cuh"
 
 // Where (row, column) is stored, or −1.
@@ -61,19 +62,31 @@ KERNEL(place_in_blocks, const int* indptr, Index rows, const int* indices, Index
     }
 }
 
-// A block reports its longest row, its bandwidth, and the sum of the longest rows of its slices.
-KERNEL(survey, const int* __restrict__ indptr, const int* __restrict__ indices, Index* report) {
-    int longest = 0, widths = 0, bandwidth = 0;
+// A block reports its longest row, its bandwidth, and two sums over its slices: of their longest
+// rows, and of their diagonals. Those are counted up to `most` for each entry of the longest row.
+KERNEL(survey, const int* __restrict__ indptr, const int* __restrict__ indices, Index most,
+       Index* report) {
+    int longest = 0, widths = 0, bandwidth = 0, diagonals = 0;
     FOR_EACH_IN_STEP(row) {
         const int first = row < n ? indptr[row] : 0, end = row < n ? indptr[row + 1] : 0;
         if (end > first)
             bandwidth = max(bandwidth, max(int(row) - indices[first], indices[end - 1] - int(row)));
         const int width = warp_max(end - first);
         longest = max(longest, width);
-        if (lane_id() == 0) widths += width;
+        const int count = count_diagonals(n, row, indptr, indices, most * min(width, 256));
+        if (lane_id() == 0) widths += width, diagonals += count;
     }
     sum_before(widths, widths);
-    report_block(report, block_max(longest), block_max(bandwidth), widths);
+    sum_before(diagonals, diagonals);
+    report_block(report, block_max(longest), block_max(bandwidth), widths, diagonals);
+}
+
+KERNEL(diagonals_of_slices, const int* __restrict__ indptr, const int* __restrict__ indices,
+       int* counts) {
+    FOR_EACH_IN_STEP(row) {
+        const int count = count_diagonals(n, row, indptr, indices, 32 * 256);
+        if (lane_id() == 0) counts[row / 32] = count;
+    }
 }
 
 // The arrays are not trusted. A block reports whether it met a fault, and how often the columns

@@ -27,6 +27,7 @@ struct Rows {
         const int mine = slice_positions[slice] + lane_id();
         return mine < slice_positions[slice + 1] ? mine : -1;
     }
+    __device__ int row(int position) const { return position < 0 ? 0 : order ? order[position] : position; }
     __device__ RowWalk walk(Index slice, int position) const {
         return {unsigned(slice_strips[slice]), position < 0 ? 0 : lengths[position]};
     }
@@ -38,7 +39,7 @@ KERNEL(fill, Rows rows, const int* positions, Index lower, Index unit, const int
     FOR_EACH(i) {
         const int position = rows.position(i / 32);
         RowWalk walk = rows.walk(i / 32, position);
-        const int row = position < 0 ? 0 : rows.order ? rows.order[position] : position;
+        const int row = rows.row(position);
         const int* pointers = indptr + row - row % BLOCK;
         T inverse[BLOCK];  // solves  inverse · (the diagonal block) = this row of the identity
         for (int step = 0; step < BLOCK && position >= 0; ++step) {
@@ -114,10 +115,8 @@ __device__ T solve_row(const Rows& rows, Index slice, int position, int row, con
                 weight[e][c] = has ? load_once(rows.weights + c * rows.strips + place) : Weight(0);
         }
 #define FOR_INPUTS _Pragma("unroll") for (int e = 0; e < STRIPS_AT_ONCE; ++e) _Pragma("unroll") for (int c = 0; c < BLOCK; ++c)
-        FOR_INPUTS {
-            const T* address = known + column[e] + c;
-            input[e][c] = column[e] < 0 ? T(0) : WAITS ? look_at(address) : *address;
-        }
+        // An unknown is written once, so the L1 cache holds either that or the mark.
+        FOR_INPUTS input[e][c] = column[e] < 0 ? T(0) : known[column[e] + c];
         while (WAITS) {
             bool awaited = false;
             FOR_INPUTS awaited |= is_awaited(input[e][c]);
@@ -159,20 +158,27 @@ KERNEL(solve_level, Rows rows, Index first_slice, const T* b, T* x) {
     }
 }
 
-// All levels in one launch, for each of `width` columns. `known` starts with every bit set, and
-// its entry after the unknowns counts tickets.
-KERNEL(solve_waiting, Rows rows, Index slices, Index width, const T* b, T* x, T* known) {
-    int* counter = reinterpret_cast<int*>(known + width * rows.count);
+// All levels in one launch, for each of `width` columns. The counter and `known` start with every
+// bit set. Where positions are rows, `known` may be x itself, and levels may run `backward`.
+KERNEL(solve_waiting, Rows rows, Index slices, Index backward, Index width, const T* b, T* x,
+       T* known, int* counter) {
     for (Index first; (first = next_ticket(counter) * WARPS) < slices * width;) {
         const Index item = first + threadIdx.x / 32;
         if (item >= slices * width) continue;
-        const Index slice = width == 1 ? item : item / width, j = item - slice * width;
-        const int position = rows.position(slice), row = position < 0 ? 0 : rows.order[position];
+        const Index turn = width == 1 ? item : item / width, j = item - turn * width;
+        const Index slice = backward ? slices - 1 - turn : turn;
+        const int position = rows.position(slice), row = rows.row(position);
         T* mine = known + j * rows.count;
         const T value = solve_row<true>(rows, slice, position, row, b + j, width, mine);
-        if (position >= 0) {
-            publish(mine + position, value);
-            x[row * width + j] = value;
-        }
+        if (position < 0) continue;
+        publish(mine + position, value);
+        if (x != known) x[row * width + j] = value;
     }
+}
+
+KERNEL(mark_awaited, T* known, int* counter) {
+    T awaited;
+    memset(&awaited, 0xff, sizeof(T));
+    FOR_EACH(i) known[i] = awaited;
+    if (thread_id() == 0) *counter = -1;
 }
