@@ -16,7 +16,9 @@ def as_matrix(array: Any) -> csr_array:
     entries = array.nnz if issparse(array) else int(np.count_nonzero(array))
     check_size(array.shape, entries, _double(array).itemsize)
     # Widened first, so that duplicates are not summed in a narrow type.
-    matrix = csr_array(_widened(array))
+    array = _widened(array)
+    # A new object would forget that its indices are known to be sorted.
+    matrix = array if isinstance(array, csr_array) else csr_array(array)
     matrix.sum_duplicates()
     matrix.indices = matrix.indices.astype(np.int32, copy=False)
     matrix.indptr = matrix.indptr.astype(np.int32, copy=False)

@@ -1,6 +1,8 @@
 """The fast reader: SciPy's threads parse the entries, each block once it is proven plain."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import IO
 
 import numpy as np
@@ -12,7 +14,9 @@ from krylovgpu.io.matrix_market.plain_lines import is_plain
 from krylovgpu.io.symmetry import Entries
 
 # Small enough for work on a block to stay in the cache.
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 3 << 17
+# Enough to keep the proof busy; blocks that wait longer drop out of the cache.
+_BLOCKS_AHEAD = 8
 _LONGEST_LINE = 1 << 16
 
 
@@ -25,7 +29,8 @@ class _Feed:
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self.failure: BaseException | None = None
-        self._blocks = blocks
+        # SciPy would take an empty block for the end.
+        self._blocks = filter(None, blocks)
 
     def read(self, size: int = -1) -> bytes:
         # SciPy asks for 1 KiB at a time, but takes all that it gets, as its own text wrapper needs.
@@ -42,11 +47,13 @@ def read_fast(stream: IO[bytes], header: Header) -> Entries | None:
 
     if not header.entries or header.index_columns == 1 or not _skip_header(stream, header):
         return None
-    feed = _Feed(_plain_blocks(stream, header))
-    try:
-        matrix = mmread(feed, **AS_SPARSE_ARRAY)
-    except (ValueError, OverflowError):
-        matrix = None
+    # One thread: the proof's many short calls would keep a second waiting for the GIL.
+    with ThreadPoolExecutor(1) as prover:
+        feed = _Feed(_plain_text(stream, header, prover))
+        try:
+            matrix = mmread(feed, **AS_SPARSE_ARRAY)
+        except (ValueError, OverflowError):
+            matrix = None
     if feed.failure and not isinstance(feed.failure, _NotPlainError):
         raise feed.failure
     if feed.failure or matrix is None:
@@ -62,23 +69,33 @@ def _skip_header(stream: IO[bytes], header: Header) -> bool:
     return all(line.endswith(b"\n") and b"\r" not in line[:-2] for line in lines)
 
 
-def _plain_blocks(stream: IO[bytes], header: Header) -> Iterator[bytes]:
+def _plain_text(stream: IO[bytes], header: Header, prover: Executor) -> Iterator[bytes]:
     # Integers are read as reals, so that no fraction is cut off; symmetry is applied later.
     field = ("pattern", "real", "complex")[header.value_columns]
     size = (*header.shape, header.entries) if header.index_columns else (header.entries, 1)
     banner = f"%%MatrixMarket matrix {header.layout} {field} general"
     yield f"{banner}\n{' '.join(map(str, size))}\n".encode()
-    columns, previous = (header.index_columns, header.value_columns), b""
+    proofs: deque[Future[bytes]] = deque()
+    previous = b""
     while block := stream.read(_BLOCK_BYTES):
         block += (rest := stream.readline(_LONGEST_LINE))
         if len(rest) == _LONGEST_LINE:
             raise _NotPlainError
-        if is_plain(block, *columns):
-            yield block
-        # Blank lines are common at a file's two ends, and so is a missing newline.
-        elif lines := block.strip():
-            if not is_plain(lines := lines + b"\n", *columns):
-                raise _NotPlainError
-            check_last_line((previous + block).decode(errors="replace"), header)
-            yield lines
+        proofs.append(prover.submit(_proven, block, previous, header))
         previous = block
+        if len(proofs) > _BLOCKS_AHEAD:
+            yield proofs.popleft().result()
+    yield from map(Future.result, proofs)
+
+
+def _proven(block: bytes, previous: bytes, header: Header) -> bytes:
+    columns = header.index_columns, header.value_columns
+    if is_plain(block, *columns):
+        return block
+    # Blank lines are common at a file's two ends, and so is a missing newline.
+    if not (lines := block.strip()):
+        return b""
+    if not is_plain(lines := lines + b"\n", *columns):
+        raise _NotPlainError
+    check_last_line((previous + block).decode(errors="replace"), header)
+    return lines

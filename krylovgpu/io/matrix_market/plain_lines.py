@@ -8,10 +8,14 @@ for every line. Adding the two carries each cursor past a run of that class, in 
 A cursor that meets the wrong character is dropped, and misses its line's end.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Bits = NDArray[np.uint64]
+
+_TOP_BIT = np.uint64(63)
 
 
 def is_plain(text: bytes, indices: int, values: int) -> bool:
@@ -23,10 +27,11 @@ def is_plain(text: bytes, indices: int, values: int) -> bool:
         return False
     masks = _Masks(text)
     digit, newline, point = masks.digits(), masks.of(b"\n"), masks.of(b".")
-    sign, exponent = masks.of(b"-+"), masks.of(b"eE")
-    after_digit, stop = _next(digit), newline | point
+    sign, exponent = masks.of(b"+-"), masks.of(b"Ee")
+    not_digit, stop = ~digit, newline | point
+    after_digits = _next(digit) & not_digit
     # A number's opening is its first digits and all that leads up to them, which SciPy checks.
-    after_opening = (after_digit | stop) & ~digit
+    after_opening = after_digits | stop
     opening = ~after_opening
     # SciPy needs no blank before a sign or a point. Any other character in its place, it refuses.
     separator = ~(stop | sign)
@@ -35,15 +40,17 @@ def is_plain(text: bytes, indices: int, values: int) -> bool:
     for column in range(indices + values):
         if column:
             cursors &= separator
-        cursors = _add(cursors, opening | cursors if column else opening) & after_opening
+        _skip(cursors, opening | cursors if column else opening, after_opening)
         if column < indices:
             continue
-        cursors = _skip(cursors, digit | (cursors & point))
-        if (marked := cursors & exponent).any():
-            after_exponent = _skip(marked, digit | marked | (_next(marked) & sign))
-            cursors = (cursors ^ marked) | (after_exponent & after_digit)
-    if not np.array_equal(cursors, newline):
-        cursors = _skip(cursors, masks.of(b" \t\r"))
+        _skip(cursors, digit | (cursors & point), not_digit)
+        if (marked := cursors & exponent).max():
+            cursors ^= marked
+            _skip(marked, digit | marked | (_next(marked) & sign), after_digits)
+            cursors |= marked
+    if np.array_equal(cursors, newline):
+        return True
+    _skip(cursors, masks.of(b" ") | masks.of(b"\t\r"), newline)
     return np.array_equal(cursors, newline)
 
 
@@ -52,38 +59,45 @@ class _Masks:
 
     def __init__(self, text: bytes) -> None:
         self._text, self._codes = text, np.frombuffer(text, np.uint8)
-        self._padded = np.empty(-(-len(text) // 64) * 64, bool)
-        self._found, self._padded[len(text) :] = self._padded[: len(text)], False
+        # Whole words of bits, from the start of a cache line: stores across two are slower.
+        room = np.empty(len(text) + 128, np.uint8)
+        self._padded = room[-room.ctypes.data % 64 :][: -(-len(text) // 64) * 64]
+        self._offsets, self._padding = self._padded[: len(text)], self._padded[len(text) :]
 
     def digits(self) -> Bits:
-        np.subtract(self._codes, ord("0"), out=self._found.view(np.uint8))
-        np.less(self._found.view(np.uint8), 10, out=self._found)
-        return self._packed()
+        self._count_from(ord("0"))
+        return _packed(np.less(self._padded, 10, out=self._padded.view(bool)))
 
     def of(self, characters: bytes) -> Bits:
-        bits = None
-        for character in filter(self._text.__contains__, characters):
-            np.equal(self._codes, character, out=self._found)
-            bits = self._packed() if bits is None else bits | self._packed()
-        return np.zeros(self._padded.size // 64, np.uint64) if bits is None else bits
+        """The mask of one character, or of two whose codes rise by a power of two."""
+        found = bytes(filter(self._text.__contains__, characters))
+        if not found:
+            return np.zeros(self._padded.size // 64, np.uint64)
+        # NumPy subtracts twice as fast as it compares, and packs any nonzero byte as a one.
+        self._count_from(found[0])
+        if gap := found[-1] - found[0]:
+            self._offsets &= 0xFF - gap
+        others = _packed(self._padded)
+        return np.invert(others, out=others)
 
-    def _packed(self) -> Bits:
-        return np.packbits(self._padded, bitorder="little").view("<u8")
+    def _count_from(self, code: int) -> None:
+        np.subtract(self._codes, code, out=self._offsets)
+        self._padding[:] = 0xFF
+
+
+def _packed(flags: NDArray[Any]) -> Bits:
+    return np.packbits(flags, bitorder="little").view("<u8")
 
 
 def _next(bits: Bits) -> Bits:
     moved = bits + bits
-    moved[1:] |= bits[:-1] >> 63
+    moved[1:] |= bits[:-1] >> _TOP_BIT
     return moved
 
 
-def _skip(cursors: Bits, wanted: Bits) -> Bits:
-    """Move each cursor past the run of wanted characters that it stands on, if any."""
-    return _add(cursors, wanted) & ~wanted
-
-
-def _add(a: Bits, b: Bits) -> Bits:
+def _skip(cursors: Bits, run: Bits, ends: Bits) -> None:
+    """Move each cursor past the `run` that it stands on, if any; keep those that reach `ends`."""
+    cursors += run
     # A carry crosses one word only: a run of over 64 characters may drop its cursor, which is safe.
-    total = a + b
-    total[1:] += (total < b)[:-1].astype(np.uint64)
-    return total
+    cursors[1:] += (cursors < run)[:-1]
+    cursors &= ends
