@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import runpy
 from functools import reduce
@@ -70,7 +71,7 @@ def test_helmholtz_is_a_shifted_laplacian():
 @pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_diffusion_links_neighbours_and_the_boundary(shape, full):
-    A = gallery.diffusion(shape, full).toarray()
+    A = gallery.diffusion(shape, full=full).toarray()
     points = np.array(list(np.ndindex(shape)))
     apart = abs(points[:, None] - points)
     linked = (apart.max(axis=2) if full else apart.sum(axis=2)) == 1
@@ -164,7 +165,8 @@ def test_the_benchmark_problems_bit_for_bit(test_data):
     }
     for name, calls in cases.items():
         for arguments in calls:
-            A, B = getattr(gallery, name)(*arguments), reference[name](*arguments)
+            named = inspect.signature(reference[name]).bind(*arguments).arguments
+            A, B = getattr(gallery, name)(**named), reference[name](**named)
             for part in ("data", "indices", "indptr"):
                 assert getattr(A, part).tobytes() == getattr(B, part).tobytes(), (name, arguments)
 
@@ -174,15 +176,13 @@ def test_the_benchmark_problems_bit_for_bit(test_data):
     [
         *(("poisson", (s,), "shape") for s in [(), 0, (3, -1), (2.5,), "33", None, True]),
         ("poisson", ((2000, 2000, 2000),), "limit"),
-        ("diffusion", ((500, 500, 500), True), "limit"),
-        ("diffusion", (8, 8), "full"),
-        ("diffusion", (8, False, -1), "seed"),
         ("cloud", (12,), "k must be below n"),
         ("cloud", (50, 0), "k must"),
         ("cloud", (10**9,), "limit"),
         ("convection", ((3, 3),), "m must"),
         ("convection", (3, np.nan), "peclet"),
         ("convection", (3, -1), "peclet"),
+        ("convection", (3, True), "peclet"),
         *(
             ("elasticity", (shape,), "shape")
             for shape in [4, (4, 4), (2, 2, 2, 2), (0, 2, 2), (3, 1, 3), (3, 3, 1), (2, 2.5, 2)]
@@ -192,11 +192,28 @@ def test_the_benchmark_problems_bit_for_bit(test_data):
         ("elasticity_nodes", ((3, 3),), "shape"),
         ("anisotropic", ((3, 3), 0), "ratio"),
         ("jumps", ((3, 3), -1), "contrast"),
-        ("jumps", ((3, 3), 10, 0), "width"),
         ("helmholtz", (3, 0), "points_per_wavelength"),
-        ("helmholtz", (3, 10, 1j), "damping"),
     ],
 )
 def test_bad_arguments(name, arguments, cause):
     with pytest.raises(InputError, match=cause):
         getattr(gallery, name)(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("diffusion", {"shape": (500, 500, 500), "full": True}, "limit"),
+        ("diffusion", {"shape": 8, "full": 8}, "full"),
+        ("diffusion", {"shape": 8, "seed": -1}, "seed"),
+        ("jumps", {"shape": 8, "width": 0}, "width"),
+        ("helmholtz", {"shape": 8, "damping": 1j}, "damping"),
+    ],
+)
+def test_bad_options(name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        getattr(gallery, name)(**options)
+
+
+def test_a_count_may_be_written_with_an_exponent():
+    assert gallery.cloud(1e2).shape == (100, 100)

@@ -5,13 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from krylovgpu.gallery.arguments import (
-    checked_grid,
-    generator,
-    positive_number,
-    whole_number,
-)
+from krylovgpu.gallery.arguments import checked_grid, generator, positive
 from krylovgpu.gallery.assembly import canonical, grid_links, laplacian, stencil
+from krylovgpu.inputs import options
 
 
 def anisotropic(shape: int | Sequence[int], ratio: float = 1000.0) -> csr_array:
@@ -35,12 +31,12 @@ def anisotropic(shape: int | Sequence[int], ratio: float = 1000.0) -> csr_array:
     array([[ 22., -10.,  -1.,   0.]])
     """
     grid = checked_grid(shape)
-    weights = [1.0] * (len(grid) - 1) + [positive_number("ratio", ratio)]
+    weights = [1.0] * (len(grid) - 1) + [positive("ratio", ratio)]
     return canonical(stencil(grid, 2 * sum(weights), behind=weights, ahead=weights))
 
 
 def jumps(
-    shape: int | Sequence[int], contrast: float = 1e6, width: int = 8, seed: int = 0
+    shape: int | Sequence[int], contrast: float = 1e6, *, width: int = 8, seed: int = 0
 ) -> csr_array:
     """Build diffusion through two materials, by finite volumes, with Dirichlet boundaries.
 
@@ -70,8 +66,8 @@ def jumps(
     >>> float(diagonal.min()), float(diagonal.max())
     (4.0, 4000000.0)
     """
-    grid, contrast = checked_grid(shape), positive_number("contrast", contrast)
-    width = min(whole_number("width", width, least=1), max(grid))
+    grid, contrast = checked_grid(shape), positive("contrast", contrast)
+    width = min(options.count("width", width, least=1), max(grid))
     chosen = generator(seed).random([-(-size // width) for size in grid]) < 1 / 3
     cells = np.where(chosen, contrast, 1.0)[np.ix_(*(np.arange(size) // width for size in grid))]
     cells, (tails, heads, to_boundary) = cells.ravel(), grid_links(grid)

@@ -7,14 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from krylovgpu.errors import InputError
-from krylovgpu.gallery.arguments import (
-    check_entries,
-    checked_grid,
-    generator,
-    positive_number,
-    real_number,
-    whole_number,
-)
+from krylovgpu.gallery.arguments import check_entries, checked_grid, generator, positive
 from krylovgpu.gallery.assembly import canonical, grid_links, random_laplacian, stencil
 from krylovgpu.inputs import options
 
@@ -45,7 +38,7 @@ def poisson(shape: int | Sequence[int]) -> csr_array:
 
 
 def helmholtz(
-    shape: int | Sequence[int], points_per_wavelength: float = 10.0, damping: float = 0.5
+    shape: int | Sequence[int], points_per_wavelength: float = 10.0, *, damping: float = 0.5
 ) -> csr_array:
     """Build the damped Helmholtz operator ``poisson(shape) - k² (1 - i damping) I``.
 
@@ -68,13 +61,13 @@ def helmholtz(
     >>> complex(helmholtz((8, 8))[0, 0].round(3))
     (3.605+0.197j)
     """
-    wavelength = positive_number("points_per_wavelength", points_per_wavelength)
-    shift = (2 * math.pi / wavelength) ** 2 * complex(1, -real_number("damping", damping))
+    wavelength = positive("points_per_wavelength", points_per_wavelength)
+    shift = (2 * math.pi / wavelength) ** 2 * complex(1, -options.non_negative("damping", damping))
     laplacian = poisson(shape)
     return canonical(laplacian - shift * eye_array(laplacian.shape[0]))
 
 
-def diffusion(shape: int | Sequence[int], full: bool = False, seed: int = 0) -> csr_array:
+def diffusion(shape: int | Sequence[int], *, full: bool = False, seed: int = 0) -> csr_array:
     """Build diffusion with random coefficients on a grid, with Dirichlet boundaries.
 
     Each link between neighbours has a weight drawn uniformly from [0.5, 1.5], and each link to
@@ -105,7 +98,7 @@ def diffusion(shape: int | Sequence[int], full: bool = False, seed: int = 0) -> 
     return random_laplacian(*grid_links(grid, full), random)
 
 
-def cloud(n: int, k: int = 12, seed: int = 0) -> csr_array:
+def cloud(n: int, k: int = 12, *, seed: int = 0) -> csr_array:
     """Build diffusion on an unstructured graph: random points in the unit cube.
 
     Each point is linked to its `k` nearest neighbours, with weights drawn uniformly from
@@ -135,10 +128,11 @@ def cloud(n: int, k: int = 12, seed: int = 0) -> csr_array:
     from scipy.sparse.csgraph import reverse_cuthill_mckee
     from scipy.spatial import KDTree
 
-    n, k, random = whole_number("n", n, least=2), whole_number("k", k, least=1), generator(seed)
+    n, k = options.count("n", n, least=2), options.count("k", k, least=1)
     if k >= n:
         raise InputError(f"k must be below n: {n} points cannot have {k} neighbours each")
     check_entries(n * (2 * k + 1))
+    random = generator(seed)
     points = random.random((n, 3))
     # The nearest point to each is itself.
     nearest = KDTree(points, leafsize=16).query(points, k + 1, workers=-1)[1][:, 1:]
@@ -149,7 +143,7 @@ def cloud(n: int, k: int = 12, seed: int = 0) -> csr_array:
     return canonical(matrix[order][:, order])
 
 
-def convection(m: int, peclet: float = 1.0, seed: int = 0) -> csr_array:
+def convection(m: int, peclet: float = 1.0, *, seed: int = 0) -> csr_array:
     """Build convection and diffusion on a cube, with first-order upwind differences.
 
     Parameters
@@ -172,7 +166,7 @@ def convection(m: int, peclet: float = 1.0, seed: int = 0) -> csr_array:
     >>> round(float(A[0, 1] - A[1, 0]), 12)
     0.5
     """
-    grid, peclet = checked_grid((whole_number("m", m, least=1),) * 3), real_number("peclet", peclet)
-    velocity = (1.0, 0.5, 0.25)
+    grid = checked_grid((options.count("m", m, least=1),) * 3)
+    peclet, velocity = options.non_negative("peclet", peclet), (1.0, 0.5, 0.25)
     flow = stencil(grid, sum(velocity), behind=velocity, ahead=(0.0, 0.0, 0.0))
     return canonical(diffusion(grid, seed=seed) + peclet * flow)

@@ -10,13 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import bsr_array, csr_array
 
 from krylovgpu.errors import InputError
-from krylovgpu.gallery.arguments import (
-    checked_grid,
-)
-from krylovgpu.gallery.assembly import (
-    CAN_MOVE,
-    canonical,
-)
+from krylovgpu.gallery.arguments import checked_grid
+from krylovgpu.gallery.assembly import CAN_MOVE, canonical
 
 # Six times the integral over [0, 1] of the product of two linear shape functions, by whether the
 # first and the second are differentiated. Sums of whole numbers are exact, so symmetry is too.
