@@ -48,6 +48,7 @@ def test_a_faulty_entry(refusal, line, cause):
     [
         ("coordinate real\n1 1 0", "line 1: expected a banner"),
         ("coordinate quaternion general\n1 1 0", "line 1: unknown field 'quaternion'"),
+        ("coordinate pattern skew-symmetric\n1 1 0", "a pattern has no values"),
         ("array pattern general\n1 1", "line 1: a pattern has no values"),
         ("coordinate real general\n% nothing more\n", "ends before its size line"),
         ("coordinate real general\n2 2\n1 1 1", "line 2: the size line"),
@@ -112,7 +113,7 @@ def test_nothing_to_read(refusal, tmp_path):
     ("content", "cause"),
     [
         ("1 1 1\n", "none of the formats that are read"),
-        (GENERAL.encode("utf-16"), "UTF-16"),
+        (GENERAL.encode("utf-16"), "saved as ASCII or UTF-8"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
         (b"BZh91AY", "only gzip"),
         ("A title\n" + GENERAL, "line 1: the Matrix Market banner must come first"),

@@ -94,7 +94,7 @@ def test_headings_and_matlab_complex_numbers(tmp_path):
         ("[1, 2, 3", "line 1: '[1' is not a finite number"),
         ("# nothing\n", "no numbers"),
         (" \n", "empty"),
-        ("1\n2\n".encode("utf-16"), "UTF-16"),
+        ("1\n2\n".encode("utf-16"), "saved as ASCII or UTF-8"),
         ("# Created by Octave 9\n# type: sparse matrix\n1 1 2\n", "save -v7"),
         (bytes(range(256)), "none of the formats"),
         ("% a note\n" + BANNER + "matrix array real general\n2 1\n1\n2\n", "must come first"),

@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 
 from krylovgpu.io import suitesparse
 from krylovgpu.io.canonical import as_matrix, as_vectors
-from krylovgpu.io.files import FormatError, open_source
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.formats import read_arrays
 from krylovgpu.io.selection import select_matrix, select_right_hand_side, select_vectors
+from krylovgpu.io.source import open_source
 
 __all__ = ["System", "read_matrix", "read_system", "read_vector", "suitesparse"]
 

@@ -7,8 +7,9 @@ from io import BufferedReader
 from pathlib import PurePosixPath
 from typing import Any
 
-from krylovgpu.io.files import Arrays, FormatError, Source, blaming_the_file
+from krylovgpu.io.faults import FormatError, blaming_the_file
 from krylovgpu.io.selection import select_matrix, select_vectors
+from krylovgpu.io.source import Arrays, Source
 
 _MATRIX_SUFFIX = re.compile(r"\.(mtx|mm|rb|hb|[rcip][suhzr]a)", re.IGNORECASE)
 # Readers go back to a file's start. Beyond this buffer, that would unpack the archive again.

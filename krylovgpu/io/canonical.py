@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from krylovgpu.io.files import FormatError
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.limits import check_memory, check_size
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from krylovgpu.io import archive, harwell_boeing, matlab, matrix_market, numpy_files, petsc
-from krylovgpu.io.files import Arrays, FormatError, Source
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.plain_text import read_plain_text
+from krylovgpu.io.source import Arrays, Source
 
 _HEAD_BYTES = 4096
 _READERS: list[tuple[Callable[[bytes], bool], Callable[[Source], Arrays]]] = [
@@ -17,7 +18,6 @@ _READERS: list[tuple[Callable[[bytes], bool], Callable[[Source], Arrays]]] = [
     (matlab.recognises, matlab.read),
 ]
 _OTHER_FORMATS = {
-    (b"\xff\xfe", b"\xfe\xff"): "this is UTF-16 text; save it as UTF-8",
     (b"\x89HDF",): "this is an HDF5 file, which is not read; save it as .mat (-v7) or .npz",
     (b"# Created by Octave",): "this is Octave's text format; save it with save -v7",
     (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "only gzip compression is read; unpack it first",
@@ -41,7 +41,8 @@ def read_arrays(source: Source, plain_text: bool = False) -> Arrays:
     raise FormatError(
         "the file is truncated, or in none of the formats that are read: Matrix Market (which "
         f"begins with a line such as {matrix_market.EXAMPLE_BANNER}), Harwell-Boeing, "
-        "Rutherford-Boeing, .tar.gz, .mat, .npz, .npy, PETSc binary and, for vectors, plain text"
+        "Rutherford-Boeing, .tar.gz, .mat, .npz, .npy, PETSc binary and, for vectors, plain text. "
+        "Text must be saved as ASCII or UTF-8"
     )
 
 

@@ -4,7 +4,7 @@ import math
 import os
 
 from krylovgpu.backends.protocol import MAX_ENTRIES
-from krylovgpu.io.files import FormatError
+from krylovgpu.io.faults import FormatError
 
 
 def check_capacity(claim: str, needed: int, capacity: int, line: int | None = None) -> None:

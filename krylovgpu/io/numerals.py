@@ -3,7 +3,7 @@
 import math
 import re
 
-from krylovgpu.io.files import FormatError, quoted
+from krylovgpu.io.faults import FormatError, quoted
 
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eEdD][+-]?[0-9]+)?")
 _AS_PATTERN = str.maketrans("123456789-", "000000000+")

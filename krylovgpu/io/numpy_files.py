@@ -8,9 +8,10 @@ import numpy as np
 from numpy.lib import format as npy
 from scipy.sparse import load_npz
 
-from krylovgpu.io.compressed import check_structure
-from krylovgpu.io.files import BEST_DEFLATE_RATIO, Arrays, FormatError, Source, blaming_the_file
+from krylovgpu.io.faults import FormatError, blaming_the_file
 from krylovgpu.io.limits import check_capacity, check_memory
+from krylovgpu.io.source import BEST_DEFLATE_RATIO, Arrays, Source
+from krylovgpu.io.structure import check_structure
 
 _INDEX_ARRAYS = {"indices", "indptr", "row", "col", "coords", "offsets", "shape"}
 _NUMERIC_KINDS = "biufc"

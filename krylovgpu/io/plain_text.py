@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from krylovgpu.io.files import Arrays, FormatError, Source, quoted
+from krylovgpu.io.faults import FormatError, quoted
 from krylovgpu.io.numerals import check_last_number, number_fault
+from krylovgpu.io.source import Arrays, Source
 
 # Fortran's exponents, MATLAB's imaginary unit and a word processor's minus, in NumPy's spelling.
 _RESPELLED = str.maketrans("dDi−", "eej-")

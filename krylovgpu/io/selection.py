@@ -5,7 +5,8 @@ from typing import Any
 
 from scipy.sparse import issparse
 
-from krylovgpu.io.files import Arrays, FormatError
+from krylovgpu.io.faults import FormatError
+from krylovgpu.io.source import Arrays
 
 _RIGHT_HAND_SIDE_NAMES = ("b", "rhs")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from krylovgpu.errors import InputError
 from krylovgpu.io import archive
-from krylovgpu.io.files import open_source
+from krylovgpu.io.source import open_source
 
 __all__ = ["check_name", "fetch"]
 

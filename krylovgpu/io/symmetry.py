@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 
-from krylovgpu.io.files import FormatError
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.limits import check_size
 
 
@@ -15,6 +15,14 @@ class Entries(NamedTuple):
 
     indices: tuple[NDArray[np.int32], ...]
     values: NDArray[Any]
+
+
+def check_symmetry(symmetry: str, shape: tuple[int, int], pattern: bool, line: int) -> None:
+    """Refuse a header that announces a symmetry which its matrix cannot have."""
+    if symmetry != "general" and shape[0] != shape[1]:
+        raise FormatError(f"a {symmetry} matrix must be square, not {shape[0]} × {shape[1]}", line)
+    if pattern and symmetry == "skew-symmetric":
+        raise FormatError("a pattern has no values: it cannot be skew-symmetric", line)
 
 
 def whole_matrix(

@@ -32,7 +32,7 @@ def draw_bars(ax: "Axes", curves: Sequence[Curve]) -> None:
     totals = [style.total_seconds(curve.run) for curve in curves]
     successes = [total for total, curve in zip(totals, curves, strict=True) if not curve.failed]
     longest = min(max(totals), _LONGEST_FAILURE * max(successes or totals))
-    unit, scale = style.time_unit(longest)
+    unit, scale = ("s", 1.0) if longest >= 1 else ("ms", 1e3)
     for row, (curve, total) in enumerate(zip(curves, totals, strict=True)):
         end = min(total, longest) * scale
         setup = min((curve.run.setup_seconds or 0.0) * scale, end)

@@ -1,4 +1,4 @@
-"""What all plots share: the look of a curve, labels, legends and units."""
+"""What all plots share: the look of a curve, labels and legends."""
 
 import textwrap
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -58,11 +58,6 @@ def as_text(name: str, width: int = 80) -> str:
     wrapped = textwrap.fill(name, width, max_lines=3, placeholder="…")
     # Dollar signs would start a formula, and legends leave out what begins with an underscore.
     return ("\N{ZERO WIDTH SPACE}" if name.startswith("_") else "") + wrapped.replace("$", r"\$")
-
-
-def time_unit(longest_seconds: float) -> tuple[str, float]:
-    """The name of a unit, and how many of it make a second."""
-    return ("s", 1.0) if longest_seconds >= 1 else ("ms", 1e3)
 
 
 def total_seconds(run: Run) -> float:

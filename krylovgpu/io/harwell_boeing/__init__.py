@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from krylovgpu.io.compressed import check_indices, check_pointers
-from krylovgpu.io.files import Arrays, FormatError, Source
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.harwell_boeing.cards import Cards
 from krylovgpu.io.harwell_boeing.fortran import Format
 from krylovgpu.io.harwell_boeing.header import Header, RightHandSides, read_header, recognises
+from krylovgpu.io.source import Arrays, Source
+from krylovgpu.io.structure import check_indices, check_pointers
 from krylovgpu.io.symmetry import Entries, whole_matrix
 
 __all__ = ["read", "recognises"]

@@ -7,7 +7,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from krylovgpu.io.files import FormatError, quoted
+from krylovgpu.io.faults import FormatError, quoted
 from krylovgpu.io.harwell_boeing.fortran import Format
 
 _LINES_AT_ONCE = 4096

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from krylovgpu.io.files import FormatError, quoted
+from krylovgpu.io.faults import FormatError, quoted
 
 _SCALE = re.compile(r"([+-]?[0-9]{1,3})P,?")
 _DESCRIPTOR = r"(?P<letter>I|E[SN]?|[DFG])(?P<width>[1-9]\d?)(\.(?P<decimals>\d\d?))?(E\d)?"

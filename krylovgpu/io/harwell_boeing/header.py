@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from krylovgpu.io.files import FormatError, quoted
+from krylovgpu.io.faults import FormatError, quoted
 from krylovgpu.io.harwell_boeing.cards import Cards
 from krylovgpu.io.harwell_boeing.fortran import Format, parse_format
 from krylovgpu.io.limits import check_capacity, check_size
+from krylovgpu.io.symmetry import check_symmetry
 
 _SYMMETRIES = {
     "U": "general",
@@ -62,10 +63,7 @@ def read_header(cards: Cards, capacity: int) -> Header:
     if kind[2] == "E":
         raise FormatError(f"type {kind} holds unassembled elements; assemble them first", 3)
     symmetry, parts, pattern = _SYMMETRIES[kind[1]], 2 if kind[0] == "C" else 1, kind[0] in "PQ"
-    if symmetry != "general" and rows != columns:
-        raise FormatError(f"a {symmetry} matrix must be square, not {rows} × {columns}", 3)
-    if pattern and symmetry == "skew-symmetric":
-        raise FormatError("a pattern has no values: it cannot be skew-symmetric", 3)
+    check_symmetry(symmetry, (rows, columns), pattern, 3)
     # Fields may touch, so a number takes one character at least.
     numbers = columns + entries * (1 if pattern else 1 + parts)
     check_capacity(f"{columns:,} columns and {entries:,} entries", numbers, capacity, 3)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from krylovgpu.io.compressed import check_structure
-from krylovgpu.io.files import AS_SPARSE_ARRAY, Arrays, FormatError, Source, blaming_the_file
+from krylovgpu.io.faults import FormatError, blaming_the_file
 from krylovgpu.io.matlab import version4, version5
+from krylovgpu.io.source import AS_SPARSE_ARRAY, Arrays, Source
+from krylovgpu.io.structure import check_structure
 
 _VERSION_7_3 = (b"\x00\x02IM", b"\x02\x00MI")
 

@@ -3,7 +3,7 @@
 import struct
 from typing import IO
 
-from krylovgpu.io.files import FormatError
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.limits import check_capacity, check_memory
 
 _HEADER_BYTES = 20

@@ -10,8 +10,9 @@ from collections.abc import Container
 from io import BufferedReader, RawIOBase
 from typing import IO, Any
 
-from krylovgpu.io.files import BEST_DEFLATE_RATIO, FormatError
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.limits import check_capacity, check_memory
+from krylovgpu.io.source import BEST_DEFLATE_RATIO
 
 BYTE_ORDERS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}
 

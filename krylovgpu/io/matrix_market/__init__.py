@@ -1,10 +1,10 @@
 """The Matrix Market format: a header, then entries, which are assembled into an array."""
 
-from krylovgpu.io.files import Arrays, Source
 from krylovgpu.io.matrix_market.assembly import assemble
 from krylovgpu.io.matrix_market.careful import read_carefully
 from krylovgpu.io.matrix_market.fast import read_fast
 from krylovgpu.io.matrix_market.header import EXAMPLE_BANNER, read_header, recognises
+from krylovgpu.io.source import Arrays, Source
 
 __all__ = ["EXAMPLE_BANNER", "read", "recognises"]
 

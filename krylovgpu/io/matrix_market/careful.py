@@ -7,7 +7,7 @@ from typing import TextIO
 
 import numpy as np
 
-from krylovgpu.io.files import FormatError, quoted
+from krylovgpu.io.faults import FormatError, quoted
 from krylovgpu.io.matrix_market.header import Header, data_lines
 from krylovgpu.io.numerals import check_last_number, number_fault, to_float
 from krylovgpu.io.symmetry import Entries

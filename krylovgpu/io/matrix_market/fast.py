@@ -7,10 +7,10 @@ from typing import IO
 
 import numpy as np
 
-from krylovgpu.io.files import AS_SPARSE_ARRAY
 from krylovgpu.io.matrix_market.careful import check_last_line
 from krylovgpu.io.matrix_market.header import Header
 from krylovgpu.io.matrix_market.plain_lines import is_plain
+from krylovgpu.io.source import AS_SPARSE_ARRAY
 from krylovgpu.io.symmetry import Entries
 
 # Small enough for work on a block to stay in the cache.

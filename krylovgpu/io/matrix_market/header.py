@@ -7,8 +7,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from krylovgpu.io.files import FormatError, quoted
+from krylovgpu.io.faults import FormatError, quoted
 from krylovgpu.io.limits import check_capacity, check_size
+from krylovgpu.io.symmetry import check_symmetry
 
 _VALUE_COLUMNS = {
     "real": 1,
@@ -89,8 +90,7 @@ def read_header(text: TextIO, capacity: int) -> Header:
         )
     sizes = dict(zip(names, map(int, words), strict=True))
     rows, columns = sizes["rows"], sizes.get("columns", 1)
-    if symmetry != "general" and rows != columns:
-        raise FormatError(f"a {symmetry} matrix must be square, not {rows} × {columns}", line)
+    check_symmetry(symmetry, (rows, columns), field == "pattern", line)
     entries = sizes.get("entries", _array_entries(rows, columns, symmetry))
     header = Header(is_vector, layout, field, symmetry, (rows, columns), entries, line)
     # Each number takes a digit and a separator at least.
@@ -111,9 +111,8 @@ def _read_banner(text: TextIO) -> tuple[int, list[str]]:
     for word, (role, choices) in zip(words, _BANNER_WORDS.items(), strict=True):
         if word not in choices:
             raise FormatError(f"unknown {role} {quoted(word)}; use {', '.join(choices)}", line)
-    _, layout, field, symmetry = words
-    if field == "pattern" and (layout == "array" or symmetry == "skew-symmetric"):
-        raise FormatError("a pattern has no values: it cannot be an array or skew-symmetric", line)
+    if words[1:3] == ["array", "pattern"]:
+        raise FormatError("a pattern has no values: it cannot be an array", line)
     return line, words
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from krylovgpu.io.compressed import check_indices, check_pointers
-from krylovgpu.io.files import Arrays, FormatError, Source
+from krylovgpu.io.faults import FormatError
 from krylovgpu.io.limits import check_capacity, check_size
 from krylovgpu.io.petsc.scalars import scalar_type, stated_type
+from krylovgpu.io.source import Arrays, Source
+from krylovgpu.io.structure import check_indices, check_pointers
 
 _VECTOR, _MATRIX, _INDEX_SET = 1211214, 1211216, 1211218
 _CLASSES = (_VECTOR, _MATRIX, _INDEX_SET)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from krylovgpu.io.files import FormatError
+from krylovgpu.io.faults import FormatError
 
 _SAMPLE_SIZE = 4096
 # Random bits are within this many powers of two of a given single a quarter of the time.

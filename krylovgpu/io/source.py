@@ -1,4 +1,4 @@
-"""What all formats share: opening a file, and naming it in every error."""
+"""Opening a file of any format, and naming it in every error."""
 
 import gzip
 import os
@@ -14,6 +14,7 @@ import numpy as np
 import scipy
 
 from krylovgpu.errors import InputError
+from krylovgpu.io.faults import FormatError
 
 BEST_DEFLATE_RATIO = 1032
 # What a file holds: NumPy or SciPy arrays by name. A file's only array may have the name "".
@@ -49,41 +50,12 @@ class Source(NamedTuple):
             text.detach()
 
 
-class FormatError(Exception):
-    """A fault in a file's content; `open_source` turns it into an `InputError`."""
-
-    def __init__(self, cause: str, line: int | None = None) -> None:
-        super().__init__(cause)
-        self.line = line
-
-    def within(self, name: str) -> str:
-        """The whole message, for a fault in the file `name`."""
-        return f"{name}: {self}" if self.line is None else f"{name}, line {self.line}: {self}"
-
-
-def quoted(text: str) -> str:
-    """Quote a piece of a file, cut to a length that suits a message."""
-    text = text.strip()
-    return repr(text if len(text) <= 60 else text[:60] + "...")
-
-
-@contextmanager
-def blaming_the_file(kind: str) -> Iterator[None]:
-    """Wrap another library's reader, which may raise anything at a damaged file."""
-    try:
-        yield
-    except (FormatError, MemoryError):
-        raise
-    except Exception as error:
-        raise FormatError(f"the {kind} is truncated or damaged ({error})") from None
-
-
 @contextmanager
 def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
     """Open a plain or gzip file; whatever goes wrong in reading it becomes an `InputError`."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file name, not {type(path).__name__}")
-    name = os.fspath(path)
+    name = os.fsdecode(path)
     if "\0" in name:
         raise InputError(f"{name!r}: a file name cannot hold a null character")
     if os.path.isdir(name):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from krylovgpu.io.files import FormatError
+from krylovgpu.io.faults import FormatError
 
 
 def check_pointers(pointers: NDArray[Any], entries: int, axis: str, first: int = 0) -> None:
