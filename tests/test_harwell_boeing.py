@@ -174,6 +174,12 @@ def test_a_matrix_is_not_taken_for_vectors(tmp_path):
     assert "no vector or right-hand side" in refusal(tmp_path / "a.hb", read_vector)
 
 
+def test_a_last_line_that_may_be_whole_is_told_its_remedy(tmp_path):
+    scipy.io.hb_write(tmp_path / "a.hb", sp.csc_array(MATRIX))
+    path = write(tmp_path, (tmp_path / "a.hb").read_text().rstrip())
+    assert "if it is whole, end it with a newline" in refusal(path)
+
+
 def test_every_cut_is_refused(tmp_path):
     scipy.io.hb_write(tmp_path / "a.hb", sp.csc_array(MATRIX * 1e100))
     pattern = cards("PUA", "12 1 1", "(2I3) (1I3)", ["  1  2", " 12"])

@@ -18,8 +18,12 @@ _COMMENT = re.compile(r"(?m)(?<!\S)#(?!N/A|[A-Z/0]+[!?]).*|^[ \t]*%.*")
 _NUMBER_OR_GAP = re.compile(
     r"[(\[+−.-]*([0-9].*|.*\.[0-9].*|nan?|inf(inity)?|n/a|null|none|)", re.I
 )
+# NumPy sees an opening quote only at the very start of a cell.
+_BEFORE_QUOTE = re.compile(r'(?<![^,;\n]) +(?=")')
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
+# NumPy would split a number at the no-break or thin space that groups its digits.
+_THOUSANDS_SPACE = re.compile("[0-9][\u00a0\u2009\u202f][0-9]{3}")
 
 
 def read_plain_text(source: Source) -> Arrays:
@@ -36,6 +40,7 @@ def read_plain_text(source: Source) -> Arrays:
         del rows[number]
     if not rows:
         raise FormatError("the file holds no numbers")
+    _refuse_what_numpy_misreads(rows)
     separator = _separator(rows)
     table = _parse(list(rows.values()), separator)
     if table is None:
@@ -70,13 +75,27 @@ def _is_numbered(table: NDArray[Any], last_row: str) -> bool:
     return bool(counts and written_whole and (others != others.round()).any())
 
 
+def _refuse_what_numpy_misreads(rows: dict[int, str]) -> None:
+    for line, row in rows.items():
+        # NumPy would join the next line to the number.
+        if row.count('"') % 2:
+            raise FormatError(f"{quoted(row)} has a quote that is not closed", line)
+        if not row.isascii() and _THOUSANDS_SPACE.search(row):
+            raise FormatError(
+                f"{quoted(row)} is ambiguous: its no-break or thin space may be inside one number "
+                "or between two; write numbers without thousands separators",
+                line,
+            )
+
+
 def _separator(rows: dict[int, str]) -> str | None:
     if any(";" in row for row in rows.values()):
         return ";"
     with_comma = {line: row.strip() for line, row in rows.items() if "," in row}
     if not with_comma:
-        # Only a tab can mark an empty cell.
-        return "\t" if all("\t" in row and " " not in row for row in rows.values()) else None
+        # Of all blanks, only a tab between cells can mark an empty one.
+        tabbed = all("\t" in row.lstrip() and " " not in row for row in rows.values())
+        return "\t" if tabbed else None
     for doubtful in (_DECIMAL_COMMA, _THOUSANDS_COMMA):
         if all(map(doubtful.fullmatch, with_comma.values())):
             line = min(with_comma)
@@ -90,6 +109,8 @@ def _separator(rows: dict[int, str]) -> str | None:
 
 def _parse(rows: list[str], separator: str | None) -> NDArray[Any] | None:
     text = "\n".join(rows).translate(_RESPELLED)
+    if '"' in text:
+        text = _BEFORE_QUOTE.sub("", text)
     dtype = complex if "j" in text else float
     try:
         table = np.loadtxt(text.split("\n"), dtype, None, separator, ndmin=2, quotechar='"')
@@ -100,9 +121,9 @@ def _parse(rows: list[str], separator: str | None) -> NDArray[Any] | None:
 
 def _first_fault(rows: dict[int, str], separator: str | None) -> FormatError:
     first = min(rows)
-    columns = len(rows[first].split(separator))
+    columns = len(_cells(rows[first], separator))
     for line, row in rows.items():
-        words = [word.strip().strip('"') for word in row.split(separator)]
+        words = _cells(row, separator)
         for word in words:
             if not word:
                 return FormatError(f"{quoted(row)} has an empty cell", line)
@@ -114,3 +135,12 @@ def _first_fault(rows: dict[int, str], separator: str | None) -> FormatError:
                 line,
             )
     return FormatError("the text cannot be read as numbers")
+
+
+def _cells(row: str, separator: str | None) -> list[str]:
+    if '"' not in row:
+        return [cell.strip() for cell in row.split(separator)]
+    # As `_parse` splits it: the comma of "1,234" stays in its cell.
+    row = _BEFORE_QUOTE.sub("", row)
+    cells = np.loadtxt([row], object, None, separator, ndmin=1, quotechar='"')
+    return [cell.strip() for cell in cells]

@@ -62,9 +62,10 @@ class Cards:
         rows = [_in_columns(line, n, form) for line, n in zip(lines, counts, strict=True)]
         # Numbers stand at the right of their fields, so a short last line shows a cut.
         if not rows[-1] and (not lines[-1].endswith("\n") or (wanted > 1 and all(rows[:-1]))):
+            remedy = "" if lines[-1].endswith("\n") else "; if it is whole, end it with a newline"
             raise FormatError(
                 f"the file seems truncated: the last line of its {what} does not fill "
-                f"{counts[-1]} fields of {form.width} characters",
+                f"{counts[-1]} fields of {form.width} characters{remedy}",
                 self.line,
             )
         if not all(rows):
