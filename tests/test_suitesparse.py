@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from krylovgpu import InputError
-from krylovgpu.io import read_matrix, read_system, read_vector, suitesparse
+from krylovgpu.io import fetch_suitesparse, read_matrix, read_system, read_vector, suitesparse
 from tests.file_support import MATRIX, RHS, accepted_cuts, assert_matrix, refusal, saved, tar, write
 
 A_FILE = saved(scipy.io.mmwrite, sp.coo_array(MATRIX))
@@ -93,8 +93,8 @@ def mirror(tmp_path, monkeypatch):
 
 
 def test_a_matrix_is_downloaded_once(mirror, tmp_path, capfd):
-    path = suitesparse.fetch("HB/a")
-    assert path == suitesparse.fetch("HB/a") == tmp_path / "my caché/suitesparse/HB/a.tar.gz"
+    path = fetch_suitesparse("HB/a")
+    assert path == fetch_suitesparse("HB/a") == tmp_path / "my caché/suitesparse/HB/a.tar.gz"
     assert mirror.requests == ["/MM/HB/a.tar.gz"]
     assert_matrix(read_matrix(path), MATRIX)
     assert capfd.readouterr() == ("", "")
@@ -103,7 +103,7 @@ def test_a_matrix_is_downloaded_once(mirror, tmp_path, capfd):
 def test_a_redirect_and_a_server_that_calls_gzip_an_encoding(mirror):
     mirror.answers["/MM/HB/b.tar.gz"] = (302, b"", {"Location": "/moved"})
     mirror.answers["/moved"] = (200, ARCHIVE, {"Content-Encoding": "gzip"})
-    assert_matrix(read_matrix(suitesparse.fetch("HB/b")), MATRIX)
+    assert_matrix(read_matrix(fetch_suitesparse("HB/b")), MATRIX)
 
 
 @pytest.mark.parametrize(
@@ -122,33 +122,33 @@ def test_a_redirect_and_a_server_that_calls_gzip_an_encoding(mirror):
 def test_a_failed_download_leaves_nothing(mirror, tmp_path, answer, cause):
     mirror.answers["/MM/HB/b.tar.gz"] = answer
     with pytest.raises(InputError, match=f"^HB/b: the download from http://127.*{cause}"):
-        suitesparse.fetch("HB/b")
+        fetch_suitesparse("HB/b")
     assert list((tmp_path / "my caché").iterdir()) == []
     mirror.answers["/MM/HB/b.tar.gz"] = (200, ARCHIVE, {})
-    assert suitesparse.fetch("HB/b").read_bytes() == ARCHIVE
+    assert fetch_suitesparse("HB/b").read_bytes() == ARCHIVE
 
 
 def test_a_server_that_never_answers(mirror, monkeypatch):
     monkeypatch.setattr(suitesparse, "_SILENT_SECONDS", 0.05)
     mirror.shutdown()
     with pytest.raises(InputError, match="timed out"):
-        suitesparse.fetch("HB/a")
+        fetch_suitesparse("HB/a")
 
 
 def test_unusable_settings(mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("KRYLOVGPU_SUITESPARSE_URL", "no scheme")
     with pytest.raises(InputError, match="the download from no scheme/HB/a"):
-        suitesparse.fetch("HB/a")
+        fetch_suitesparse("HB/a")
     monkeypatch.setenv("KRYLOVGPU_CACHE", str(write(tmp_path, "a file")))
     with pytest.raises(InputError, match="set KRYLOVGPU_CACHE to another folder"):
-        suitesparse.fetch("HB/a")
+        fetch_suitesparse("HB/a")
 
 
 def test_names(mirror):
     for name in ("HB/1138_bus", "Schenk_AFE/af_shell3", "DIMACS10/coAuthors-x", "Norris/fv1.5"):
         suitesparse.check_name(name)
     for name in ("bcsstk17", "HB/", "HB/a/b", "../a", "HB/..", "HB\\a", "HB/a b", "HB/a\n", "", 7):
-        for call in (suitesparse.check_name, suitesparse.fetch):
+        for call in (suitesparse.check_name, fetch_suitesparse):
             with pytest.raises(InputError, match="as in 'HB/bcsstk17'"):
                 call(name)
     assert mirror.requests == []

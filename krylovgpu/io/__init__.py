@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from krylovgpu.io import suitesparse
 from krylovgpu.io.canonical import as_matrix, as_vectors
 from krylovgpu.io.faults import FormatError
 from krylovgpu.io.formats import read_arrays
 from krylovgpu.io.selection import select_matrix, select_right_hand_side, select_vectors
 from krylovgpu.io.source import open_source
+from krylovgpu.io.suitesparse import fetch as fetch_suitesparse
 
-__all__ = ["System", "read_matrix", "read_system", "read_vector", "suitesparse"]
+__all__ = ["System", "fetch_suitesparse", "read_matrix", "read_system", "read_vector"]
 
 
 class System(NamedTuple):

@@ -9,8 +9,6 @@ from krylovgpu.errors import InputError
 from krylovgpu.io import archive
 from krylovgpu.io.source import open_source
 
-__all__ = ["check_name", "fetch"]
-
 _COLLECTION = "https://sparse.tamu.edu/MM"
 _SILENT_SECONDS = 60
 _NAME_PART = r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}"
