@@ -96,10 +96,16 @@ def slices(device: str) -> None:
     for M in (kg.Jacobi(), kg.IC0()):
         _update_and_batch(kg.CG(A, preconditioner=M, device=device), A)
     _steps(kg.BiCGStab(A, preconditioner=kg.ILU0(precision="single"), device=device), A)
-    # The link from end to end does not fit a 16-bit offset.
-    n = 33_001
-    ring = _linked(kg.gallery.poisson(n), [0], [n - 1], 1.0).astype(np.float32)
-    _update_and_batch(kg.CG(ring, device=device), ring)
+
+
+def scattered_slices(device: str) -> None:
+    # Random links leave no diagonals to share, and the far ones do not fit a 16-bit offset.
+    n, rng = 33_001, np.random.default_rng(0)
+    tails = np.arange(n - 300)
+    A = _linked(kg.gallery.poisson(n), tails, tails + rng.integers(2, 300, len(tails)), 1.0)
+    for matrix in (A, _linked(A, [0], [n - 1], 1.0).astype(np.float32)):
+        _update_and_batch(kg.CG(matrix, device=device), matrix)
+    _steps(kg.CG(A, preconditioner=kg.IC0(), device=device), A)
 
 
 def triangles(device: str) -> None:
@@ -156,6 +162,7 @@ PARTS: dict[str, Callable[[str], None]] = {
         real_methods,
         complex_methods,
         slices,
+        scattered_slices,
         triangles,
         blocks,
         multigrid,

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import krylovgpu as kg
-from tests.support import random_values
+from tests.support import random_values, solve_quietly, tridiagonal
 
 A = kg.gallery.diffusion((150, 150))
 B = random_values(150 * 150, "float64")
@@ -20,6 +20,17 @@ def test_drivers_without_while_nodes_give_the_same_bits(method, monkeypatch):
     monkeypatch.setattr(graph, "has_while_nodes", lambda: False)
     result = method(A, preconditioner=kg.IC0(), device="cuda").solve(B)
     assert result.x.tobytes() == expected.x.tobytes()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("steps", [1, 6, 7, 1021, 1022])
+@pytest.mark.parametrize("solver", [kg.CG, kg.BiCGStab])
+def test_steps_recorded_in_pairs_end_where_single_ones_do(solver, steps):
+    line = solver(tridiagonal(len(B)), preconditioner=kg.Jacobi(), maxiter=steps, device="cuda")
+    paired, single = solve_quietly(line, B), solve_quietly(line, B, callback=lambda _: None)
+    assert paired.iterations == single.iterations == steps
+    assert paired.history.tolist() == single.history.tolist()
+    assert paired.x.tobytes() == single.x.tobytes()
 
 
 @pytest.mark.gpu

@@ -76,12 +76,14 @@ def test_cpu_shares_wide_levels_among_threads_and_leaves_chains_to_one():
         assert (solver._schedule is not None) == threaded, name
 
 
-def test_nan_of_any_bits_passes_through_the_kernels(dtype, device):
-    M = kg.ILU0(ordering="natural").build(kg.gallery.poisson((40, 40)).astype(dtype), device)
+@pytest.mark.parametrize("ordering", ["natural", "multicolor"])
+def test_nan_of_any_bits_passes_through_the_kernels(ordering, dtype, device):
+    A = kg.gallery.diffusion((40, 40), full=True).astype(dtype)
+    M = kg.ILU0(ordering=ordering).build(A, device)
     r = np.ones(1600, dtype)
     expected = M @ r
     r[:1].view(np.uint8)[:] = 255  # what the GPU's kernels use to mark an unknown as awaited
-    assert np.isnan(M @ r).all()
+    assert np.isnan(M @ r)[[0, 1, 40, 41]].all()
     assert np.array_equal(M @ np.ones_like(r), expected)
 
 

@@ -356,8 +356,12 @@ class Backend(Protocol):
         square: Array,
         coefficients: Array,
         capturable: bool,
+        in_pairs: bool,
     ) -> Loop:
-        """`step` leaves the squared residual norm in `square`, and is harmless on zeros."""
+        """`step` leaves the squared residual norm in `square`, and is harmless on zeros.
+
+        `in_pairs` allows one idle step after the last, where that spares overhead.
+        """
 
 
 def exhaustion(device: str, error: MemoryError) -> DeviceError:

@@ -43,8 +43,8 @@ def first_true(mask: Array) -> int | None:
 
 
 def first_non_finite(backend: Backend, array: Array) -> int | None:
-    finite = backend.xp.isfinite(array)
-    return None if finite.all() else int(finite.argmin())
+    """For a contiguous array of a value type."""
+    return None if backend.finite_test()(array) else int(backend.xp.isfinite(array).argmin())
 
 
 def power_of_two_near(size: float) -> float:

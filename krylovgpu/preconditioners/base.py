@@ -58,6 +58,8 @@ class BuiltPreconditioner:
         Each remedy that was applied for the user.
     """
 
+    _adapted: tuple[Any, ...] = ()  # the last inverse and value type, and the adapter for them
+
     def __init__(self, settings: Preconditioner, A: Any, device: str, check: bool) -> None:
         with ranks_of(A).agreeing():
             self._build(settings, StoredMatrix.block_of(A), device, check)
@@ -117,7 +119,10 @@ class BuiltPreconditioner:
         given, backend = Vectors.checked("r", r, self.shape[0]), self._backend
         dtype = np.promote_types(self.dtype, given.dtype)
         rounds = inverse.rounds and self.shape[0] > 0
-        inverse = in_callers_order(backend, self._borrow(dtype, inverse), dtype)
+        if self._adapted[:2] != (inverse, dtype):
+            adapter = in_callers_order(backend, self._borrow(dtype, inverse), dtype)
+            self._adapted = (inverse, dtype, adapter)
+        inverse = self._adapted[2]
         columns = given.columns(backend, dtype)
         results = backend.xp.empty_like(columns)
         for column, result in zip(columns, results, strict=True):

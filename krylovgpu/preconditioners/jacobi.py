@@ -16,7 +16,7 @@ from krylovgpu.preconditioners.inverse import Commit, Diagonal, Inverse
 _REMEDY = "Permute large entries onto the diagonal, or use no preconditioner."
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Jacobi(Preconditioner):
     """Divides by the diagonal. The solvers do that inside their own kernels, almost for free.
 

@@ -37,7 +37,11 @@ class Engine:
         self.iteration = iteration = new_iteration(space)
         watched = (iteration.square, iteration.coefficients)
         capturable = space.A.capturable and space.M.capturable
-        self._loop = space.backend.loop(iteration.step, space.monitor, *watched, capturable)
+        # A method for batches leaves a finished column alone; a pointwise M makes its step cheap.
+        in_pairs = iteration.takes_batches and space.M.pointwise
+        self._loop = space.backend.loop(
+            iteration.step, space.monitor, *watched, capturable, in_pairs
+        )
 
     def solve(self, column: Runs, run: Run | None = None) -> None:
         """`run` is one that `column` has already asked for."""

@@ -104,7 +104,7 @@ class TriangularPlan:
                 values = self._csr.astype(dtype).values
                 self._solvers[dtype] = self._triangle.solver(backend, values, **self._layout)
             rhs = backend.adopt(given.array, dtype)
-            y = backend.xp.empty_like(rhs)
+            y = backend.xp.ndarray(rhs.shape, dtype)
             is_column = rhs.shape[1:] == (1,)
             self._solvers[dtype].solve(*((rhs.ravel(), y.ravel()) if is_column else (rhs, y)))
             # Queued behind the solve, because a small one takes less time than the full check.

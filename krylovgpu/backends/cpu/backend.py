@@ -210,5 +210,6 @@ class CpuBackend:
         square: Array,
         coefficients: Array,
         capturable: bool,
+        in_pairs: bool,
     ) -> HostLoop:
         return HostLoop(step, monitor, square, coefficients)

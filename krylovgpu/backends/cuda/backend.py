@@ -207,5 +207,6 @@ class CudaBackend:
         square: Array,
         coefficients: Array,
         capturable: bool,
+        in_pairs: bool,
     ) -> DeviceLoop:
-        return DeviceLoop(step, monitor, square, coefficients, capturable)
+        return DeviceLoop(step, monitor, square, coefficients, capturable, in_pairs)

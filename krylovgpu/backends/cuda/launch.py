@@ -18,7 +18,8 @@ _SCRATCH_HEADER_BYTES = 16
 def as_struct(*fields: Array) -> Array:
     """One kernel argument of `Index` and pointer fields. The caller keeps the arrays alive."""
     words = [field.data.ptr if isinstance(field, cupy.ndarray) else field or 0 for field in fields]
-    return np.array([tuple(words)], [(f"field{k}", np.uint64) for k in range(len(words))])
+    layout = [(f"field{k}", np.uint64) for k in range(len(words))]
+    return np.array([tuple(words)], layout)[0]  # as a scalar, it halves the cost of a launch
 
 
 @cache

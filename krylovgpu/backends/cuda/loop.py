@@ -12,7 +12,7 @@ from krylovgpu.backends.protocol import Array, Goal, Outcome, Steps
 
 _STEP, _OUTCOME, _RECORDS, _RECORD_WORDS = 0, 2, 9, 3  # places in `StopRule`, in 8-byte words
 # A burst ends at whichever comes first, and Python then sees Ctrl-C and draws progress.
-_BURST_STEPS = (MONITOR_WORDS - _RECORDS) // _RECORD_WORDS
+_BURST_STEPS = (MONITOR_WORDS - _RECORDS) // _RECORD_WORDS // 2 * 2
 _BURST_NANOSECONDS = 100_000_000
 
 
@@ -30,30 +30,34 @@ class DeviceLoop:
         square: Array,
         coefficients: Array,
         capturable: bool,
+        in_pairs: bool,
     ) -> None:
         self._step, self._monitor, self._columns = step, monitor, list(monitor)
         self._watched = (monitor, len(monitor), square.itemsize // 8, square, coefficients)
         self._has_coefficients = coefficients is not None
         while_nodes = graph.has_while_nodes()
         self._rule = Kernels("monitor", 1, np.dtype(float), HAS_WHILE_NODES=int(while_nodes))
-        self._graph = None
+        self._graph, self._in_pairs = None, in_pairs
         if capturable and while_nodes:
             step()  # loads every kernel, and lets libraries do their one-time work, unrecorded
             self._graph = graph.record(self._record_step)
 
     def _record_step(self, condition: int) -> None:
+        if self._in_pairs:  # a round of the while node costs as much as a launch
+            self._take_step()
         self._step()
         self._rule.close_step_in_graph(*self._watched, np.uint64(condition))
 
+    def _take_step(self) -> None:
+        self._step()
+        self._rule.close_step(*self._watched)
+
     def advance(self, done: list[int], goals: list[Goal], single: bool) -> list[Steps]:
-        most_steps = 1 if single or self._graph is None else _BURST_STEPS
+        recorded = None if single and self._in_pairs else self._graph
+        most_steps = 1 if single or recorded is None else _BURST_STEPS
         for monitor, steps, goal in zip(self._columns, done, goals, strict=True):
             self._rule.open_burst(monitor, steps, most_steps, _BURST_NANOSECONDS, *goal)
-        if self._graph is None:
-            self._step()
-            self._rule.close_step(*self._watched)
-        else:
-            self._graph.launch()
+        (recorded.launch if recorded else self._take_step)()
         if len(goals) > 1:
             return list(map(self._read, self._monitor.get(), done))
         words = _RECORDS + _RECORD_WORDS * min(most_steps, goals[0].limit - done[0])

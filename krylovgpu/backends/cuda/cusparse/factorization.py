@@ -53,7 +53,7 @@ class CusparseFactorizer:
         factors = blocks.spread(values) if blocks else values
         self._call("", factors, _USE_LEVELS, self._buffer)
         if blocks:
-            cupy.take(factors, blocks.places, out=values)
+            blocks.collect(factors, values)
         row = ctypes.c_int()
         query = f"X{self._routine}_zeroPivot"
         if self._handle.call(query, self._info, ctypes.byref(row), allow=library.ZERO_PIVOT):
@@ -73,12 +73,17 @@ class _Blocks:
         self.indptr = cupy.zeros(csr.n // size + 1, np.int32)
         self.indptr[1:] = cupy.cumsum(cupy.diff(csr.indptr)[size - 1 :: size] // size)
         self.indices = cupy.empty(int(self.indptr[-1]), np.int32)
-        self.places = cupy.empty(csr.nnz, np.int32)
+        self._places = cupy.empty(csr.nnz, np.int32)
+        self._sources = cupy.full(len(self.indices) * size**2, -1, np.int32)
+        outputs = (self.indices, self._places, self._sources)
         Kernels("structure", csr.nnz, NO_VALUES).place_in_blocks(
-            csr.indptr, csr.n, csr.indices, size, self.indptr, self.indices, self.places
+            csr.indptr, csr.n, csr.indices, size, self.indptr, *outputs
         )
 
     def spread(self, values: Array) -> Array:
-        spread = cupy.zeros(len(self.indices) * self.size**2, values.dtype)
-        spread[self.places] = values
+        spread = cupy.empty(len(self._sources), values.dtype)
+        Kernels("structure", len(spread), values.dtype).take(values, self._sources, spread)
         return spread
+
+    def collect(self, spread: Array, values: Array) -> None:
+        Kernels("structure", len(values), values.dtype).take(spread, self._places, values)

@@ -11,12 +11,22 @@ __device__ int find(const int* indptr, const int* indices, int row, int column) 
     return place < end && indices[place] == column ? place : -1;
 }
 
-__device__ int row_of(const int* indptr, Index rows, Index entry) {
-    return lower_bound(indptr, 0, rows, entry + 1) - 1;
+// Calls visit(k, row) for each of n entries. A warp takes a run of them, and first narrows the
+// search to the rows of that run.
+template <class Visit>
+__device__ void for_each_entry(Index n, const int* indptr, Index rows, Visit visit) {
+    constexpr int RUN = 256;
+    for (Index first = thread_id() / 32 * RUN; first < n; first += thread_count() / 32 * RUN) {
+        const Index end = min(first + RUN, n);
+        const unsigned bound = lower_bound(indptr, 0, rows, lane_id() ? end : first + 1);
+        const unsigned low = __shfl_sync(ALL_LANES, bound, 0), high = __shfl_sync(ALL_LANES, bound, 1);
+        for (Index k = first + lane_id(); k < end; k += 32)
+            visit(k, int(lower_bound(indptr, low, high, k + 1)) - 1);
+    }
 }
 
 KERNEL(entry_rows, const int* indptr, Index rows, int* out) {
-    FOR_EACH(k) out[k] = row_of(indptr, rows, k);
+    for_each_entry(n, indptr, rows, [=](Index k, int row) { out[k] = row; });
 }
 
 KERNEL(locate, const int* indptr, const int* indices, const int* rows, const int* columns,
@@ -25,20 +35,20 @@ KERNEL(locate, const int* indptr, const int* indices, const int* rows, const int
 }
 
 KERNEL(take, const T* __restrict__ values, const int* __restrict__ places, T* __restrict__ out) {
+#pragma unroll 4
     FOR_EACH(k) out[k] = places[k] < 0 ? T(0) : values[places[k]];
 }
 
 KERNEL(first_asymmetry, const int* indptr, Index rows, const int* indices, const T* values,
        const Real* roots, double tolerance, int* first) {
-    FOR_EACH(k) {
-        const int row = row_of(indptr, rows, k), column = indices[k];
-        const int mirror = find(indptr, indices, column, row);
+    bool found = false;
+    for_each_entry(n, indptr, rows, [&](Index k, int row) {
+        if (found) return;
+        const int column = indices[k], mirror = find(indptr, indices, column, row);
         const double gap = magnitude(mirror < 0 ? values[k] : values[k] - conjugate(values[mirror]));
-        if (gap > tolerance * fmax(magnitude(values[k]), double(roots[row]) * roots[column])) {
-            atomicMin(first, int(k));
-            return;
-        }
-    }
+        found = gap > tolerance * fmax(magnitude(values[k]), double(roots[row]) * roots[column]);
+        if (found) atomicMin(first, int(k));
+    });
 }
 
 // out[k] is the sum, in order, of values[starts[k]] up to the next start.
@@ -50,16 +60,17 @@ KERNEL(sum_runs, const Index* starts, const T* values, T* out) {
     }
 }
 
-// Where each entry of a pattern of full blocks lies among the values of its BSR form.
+// Where each entry of a pattern of full blocks lies among the values of its BSR form, and back.
 KERNEL(place_in_blocks, const int* indptr, Index rows, const int* indices, Index size,
-       const int* block_indptr, int* block_indices, int* places) {
+       const int* block_indptr, int* block_indices, int* places, int* sources) {
     const int width = size;
-    FOR_EACH(k) {
-        const int row = row_of(indptr, rows, k), column = indices[k];
+    for_each_entry(n, indptr, rows, [=](Index k, int row) {
+        const int column = indices[k];
         const int block = block_indptr[row / width] + (int(k) - indptr[row]) / width;
         if (row % width == 0 && column % width == 0) block_indices[block] = column / width;
         places[k] = (block * width + row % width) * width + column % width;
-    }
+        sources[places[k]] = k;
+    });
 }
 
 // A block reports its longest row, its bandwidth, and two sums over its slices: of their longest
