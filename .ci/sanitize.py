@@ -61,7 +61,7 @@ class Run(NamedTuple):
 
     def summary(self) -> str:
         verdict = "ok" if self.passed() else "TIMED OUT" if self.exit_code is None else "FAILED"
-        heading = f"{self.tool:<10} {self.part:<17} {self.seconds:3.0f} s  {verdict}"
+        heading = f"{self.tool:<10} {self.part:<19} {self.seconds:3.0f} s  {verdict}"
         lines = [line for line in self.output.splitlines() if not line.startswith("launched ")]
         if len(lines) > LINES_SHOWN:
             lines[LINES_SHOWN // 2 : -LINES_SHOWN // 2] = ["..."]
