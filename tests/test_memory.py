@@ -68,11 +68,11 @@ def test_steps_allocate_nothing(method, preconditioner):
             self.allocations += 1
 
     solver, counts = method(A, preconditioner=preconditioner, device="cuda"), []
-    for maxiter in (2, 70):
+    for maxiter in (2, 2, 70):  # the first solve may allocate a little, once
         with Counter() as counter:
             solve_quietly(solver, B, maxiter=maxiter)
         counts.append(counter.allocations)
-    assert counts[0] == counts[1]
+    assert counts[1] == counts[2]
 
 
 def test_running_out_of_memory_is_a_device_error(device):
