@@ -1,6 +1,7 @@
 """Krylov solvers and preconditioners for large sparse systems, on NVIDIA GPUs and CPUs."""
 
 from krylovgpu import gallery
+from krylovgpu import io as io  # not in __all__, where `import *` would hide Python's own
 from krylovgpu.auto import solve
 from krylovgpu.errors import (
     ConvergenceWarning,
