@@ -1,5 +1,6 @@
 """A CUDA graph that repeats recorded kernels until one of them clears its condition."""
 
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,8 @@ from krylovgpu.errors import DeviceError
 # CUDA 13 gave the plain name to the form that CUDA 12 calls v2.
 _add_node = getattr(driver, "cuGraphAddNode_v2", driver.cuGraphAddNode)
 _ATTEMPTS = 3
+# Held during a recording, and by library calls that may wait for the whole device.
+RECORDING = threading.RLock()
 
 
 def has_while_nodes() -> bool:
@@ -65,7 +68,7 @@ class WhileGraph:
 def _record(graph: Any, launches: Callable[[], None]) -> None:
     # A private stream in relaxed mode leaves other threads, and the collector, free to use CUDA.
     relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    with cupy.cuda.Stream(non_blocking=True) as stream:
+    with RECORDING, cupy.cuda.Stream(non_blocking=True) as stream:
         _call(driver.cuStreamBeginCaptureToGraph, stream.ptr, graph, None, None, 0, relaxed)
         try:
             launches()

@@ -14,6 +14,7 @@ import cupy
 import numpy as np
 from cuda import pathfinder
 
+from krylovgpu.backends.cuda.graph import RECORDING
 from krylovgpu.backends.protocol import DType
 from krylovgpu.errors import DeviceError
 
@@ -44,9 +45,10 @@ def call(name: str, *arguments: Any, allow: int = SUCCESS) -> int:
     routine = getattr(_library(), f"cusparse{name}", None)
     if routine is None:
         raise DeviceError(f"the installed cuSPARSE has no routine cusparse{name}")
-    status = routine(
-        *(ctypes.c_void_p(a.data.ptr) if isinstance(a, cupy.ndarray) else a for a in arguments)
-    )
+    with RECORDING:
+        status = routine(
+            *(ctypes.c_void_p(a.data.ptr) if isinstance(a, cupy.ndarray) else a for a in arguments)
+        )
     if status == ALLOC_FAILED:
         raise MemoryError(f"cusparse{name} could not allocate")
     if status not in (SUCCESS, allow):
