@@ -170,5 +170,3 @@ PARTS: dict[str, Callable[[str], None]] = {
         graphs,
     ]
 }
-# The others take their steps from the host loop, so a tool that cannot follow a graph spoils none.
-IN_GRAPHS = {"graphs"}

@@ -8,11 +8,12 @@ from functools import cache
 from typing import Any
 
 import cupy
-from kernel_workload import IN_GRAPHS, PARTS
+from kernel_workload import PARTS
 
 import krylovgpu as kg
 from krylovgpu.backends.cuda import graph
 from krylovgpu.backends.cuda.launch import Kernels
+from krylovgpu.backends.cuda.loop import DeviceLoop
 
 _RACE_AND_OVERRUN = """
 extern "C" __global__ void NAME(int* out) {
@@ -55,6 +56,22 @@ def announce_launches() -> None:
     Kernels.__init__, Kernels.__getattr__ = remember_file, announcing
 
 
+def leave_steps_unrecorded() -> None:
+    """The sanitizer cannot follow a while node, so its last kernel is launched by itself."""
+    construct = DeviceLoop.__init__
+
+    def construct_and_run(self: DeviceLoop, *arguments: Any) -> None:
+        construct(self, *arguments)
+        monitor, width, words, square, coefficients = self._watched
+        # It must not end the burst, as there is no graph whose condition it could clear.
+        for column in monitor:
+            self._rule.open_burst(column, 0, 9, 10**12, -1.0, float("inf"), 9)
+        watched = (monitor, width, words, cupy.ones_like(square), coefficients)
+        self._rule.close_step_in_graph(*watched, 0)
+
+    DeviceLoop.__init__, graph.record = construct_and_run, lambda body: None
+
+
 def main(part: str, kernel_name: str) -> None:
     # A pool would hide an overrun in the rest of its block.
     cupy.cuda.set_allocator(None)
@@ -62,7 +79,9 @@ def main(part: str, kernel_name: str) -> None:
     if part == "planted_faults":
         plant_faults(kernel_name)
     else:
-        if part not in IN_GRAPHS:
+        if part == "graphs":
+            leave_steps_unrecorded()
+        else:
             graph.has_while_nodes = lambda: False
         announce_launches()
         warnings.simplefilter("ignore", kg.ConvergenceWarning)
