@@ -75,7 +75,7 @@ AMG
     .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
     smoother=auto smoother=chebyshev smoother=l1_jacobi
 from_pyamg()
-    .levels .smoother .sweeps .precision .coarse_rows
+    .smoother .sweeps .precision .coarse_rows
 Jacobi BlockJacobi ILU0 BlockILU0 IC0 BlockIC0 ILUT Tridiagonal AMG from_pyamg()
     .build(A, device='auto', *, check=True)
 BlockDiagonal

@@ -133,20 +133,20 @@ class AMG(_CycleOptions):
 class PyamgHierarchy(_CycleOptions):
     """What `AMG.from_pyamg` returns: options like any other, for a solver or for `build`."""
 
-    levels: ImportedLevels
+    _levels: ImportedLevels
 
     def _set_up(self, backend: Backend, csr: Csr) -> Multigrid:
-        theirs = self.levels.finest(backend, csr)
-        hermitian = self.levels.are_symmetric and first_asymmetric_entry(backend, theirs) is None
+        theirs = self._levels.finest(backend, csr)
+        hermitian = self._levels.are_symmetric and first_asymmetric_entry(backend, theirs) is None
         settled = self._with_smoother(hermitian, 2)
-        notes = self.levels.replacements(f"{settled.smoother} (sweeps={settled.sweeps})")
+        notes = self._levels.replacements(f"{settled.smoother} (sweeps={settled.sweeps})")
         if theirs is not csr:
             notes += ("PyAMG's levels were built for another matrix, so update leaves them alone",)
-        coarsening = self.levels.then(
+        coarsening = self._levels.then(
             SmoothedAggregation(1, AMG.strength, hermitian, self.coarse_rows)
         )
         hierarchy = Hierarchy(backend, theirs, None, coarsening, hermitian, self.coarse_rows)
         return Multigrid(backend, theirs, hierarchy, settled, notes, frozen=theirs is not csr)
 
     def __repr__(self) -> str:
-        return super().__repr__().replace("PyamgHierarchy(levels=", "AMG.from_pyamg(")
+        return super().__repr__().replace("PyamgHierarchy(_levels=", "AMG.from_pyamg(")
