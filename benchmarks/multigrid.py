@@ -1,11 +1,11 @@
 """AMG: whole solves beside PyAMG or AmgX, iteration counts as problems grow, and peak memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import krylovgpu as kg
-from benchmarks import systems
+from benchmarks import memory, systems
 from benchmarks.timing import median_seconds
 
 HARD = ["elasticity-41", "anisotropic-59", "jumps-59", "neumann-59"]
@@ -73,7 +73,7 @@ def _ours(device: str, name: str, A: Any, b: Any, method: Any = kg.CG) -> dict[s
         b = b - b.mean()
     set_up = partial(method, A, preconditioner=kg.AMG(modes), rtol=systems.RTOL, device=device)
     set_up().solve(b)
-    peak_bytes = _peak_bytes(set_up) if device == "cuda" else None
+    peak_bytes = memory.peak(device, set_up)[0] if device == "cuda" else None
     setup_seconds, solver = median_seconds(device, set_up)
     solver.update(A)
     update_seconds, _ = median_seconds(device, partial(solver.update, A))
@@ -89,25 +89,6 @@ def _ours(device: str, name: str, A: Any, b: Any, method: Any = kg.CG) -> dict[s
         "csr_bytes": systems.csr_bytes(A),
         "peak_bytes": peak_bytes,
     }
-
-
-def _peak_bytes(work: Callable[[], Any]) -> int:
-    """The most that `work` holds of CuPy's pool at any moment, library workspaces included."""
-    import cupy
-
-    class Watcher(cupy.cuda.MemoryHook):
-        held = peak = 0
-
-        def malloc_postprocess(self, mem_size: int, **_: Any) -> None:
-            self.held += mem_size
-            self.peak = max(self.peak, self.held)
-
-        def free_postprocess(self, mem_size: int, **_: Any) -> None:
-            self.held -= mem_size
-
-    with Watcher() as watcher:
-        work()
-    return watcher.peak
 
 
 def _amgx(name: str) -> dict[str, Any] | None:

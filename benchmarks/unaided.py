@@ -2,7 +2,6 @@
 
 import csv
 import statistics
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,7 +15,7 @@ from scipy.sparse import linalg
 
 import krylovgpu as kg
 from benchmarks import systems
-from benchmarks.timing import synchronize
+from benchmarks.timing import seconds_of
 
 SYSTEMS = [*systems.DEFINITE, "convection-128"]
 PEER_STEPS = 3000
@@ -38,7 +37,7 @@ def real(device: str, folder: Path) -> Iterator[dict[str, Any]]:
     for name, matrix, right_side in real_systems(folder):
         A, b = (systems.to_device(device, operand) for operand in (matrix, right_side))
         kg.solve(A, b)
-        seconds, result = _timed(device, partial(kg.solve, A, b))
+        seconds, result = seconds_of(device, partial(kg.solve, A, b))
         fills = [note.split()[1].rstrip(":") for note in result.notes if note.startswith("fill ")]
         yield {
             "system": name,
@@ -54,7 +53,6 @@ def real(device: str, folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def real_cells(row: dict[str, Any]) -> dict[str, str]:
-    """One row of the first table in `docs/choosing.md`."""
     return {
         "System": row["system"],
         "Rows": f"{row['rows']:,}",
@@ -87,7 +85,7 @@ def against_hand_chosen(device: str, matrices: dict[str, Any]) -> Iterator[dict[
                 if not (k and times[k]) or min(times[k]) < _OUT_OF_THE_RUNNING * min(
                     map(min, times)
                 ):
-                    seconds, results[k] = _timed(device, call)
+                    seconds, results[k] = seconds_of(device, call)
                     times[k].append(seconds)
         medians = [statistics.median(seconds) for seconds in times]
         best = min(range(1, len(calls)), key=medians.__getitem__)
@@ -103,7 +101,6 @@ def against_hand_chosen(device: str, matrices: dict[str, Any]) -> Iterator[dict[
 
 
 def hand_chosen_cells(row: dict[str, Any]) -> dict[str, str]:
-    """One row of the second table in `docs/choosing.md`."""
     return {
         "System": row["system"],
         "`kg.solve` chose": _without_options(row["method"]),
@@ -121,14 +118,6 @@ def _by_hand(method: Any, M: Any, A: Any, b: Any, maxiter: int | None = None) ->
 def _warm_up(call: Callable[..., kg.Result]) -> kg.Result:
     with warnings.catch_warnings(action="ignore", category=kg.ConvergenceWarning):
         return call(maxiter=3)
-
-
-def _timed(device: str, work: Callable[[], Any]) -> tuple[float, Any]:
-    synchronize(device)
-    began = time.perf_counter()
-    answer = work()
-    synchronize(device)
-    return time.perf_counter() - began, answer
 
 
 def _gmres(A: Any, b: Any, M: Any = None) -> Any:
@@ -152,7 +141,7 @@ _PEERS = {"SciPy GMRES(30)": _gmres, "`pyamg.solve`": _pyamg, "with `spilu`": _g
 def _peer(solve: Callable[[Any, Any], Any], A: Any, b: Any) -> dict[str, Any]:
     with warnings.catch_warnings(record=True), np.errstate(all="ignore"):
         try:
-            seconds, x = _timed("cpu", partial(solve, A, b))
+            seconds, x = seconds_of("cpu", partial(solve, A, b))
         except (RuntimeError, ValueError, TypeError) as error:
             return {"solved": False, "error": str(error)}
         return {"solved": systems.true_residual(A, x, b) <= systems.RTOL, "seconds": seconds}
