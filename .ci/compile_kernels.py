@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cuda.bindings import nvrtc
 
+from krylovgpu.backends.arrays import VALUE_TYPES, DType
 from krylovgpu.backends.cuda import sources
-from krylovgpu.backends.protocol import VALUE_TYPES, DType
 
 # The oldest GPUs that CUDA 13 supports, and the H100.
 ARCHITECTURES = ["sm_75", "sm_90"]

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import krylovgpu as kg
 from benchmarks import systems
 from benchmarks.timing import median_seconds
-from krylovgpu.backends.protocol import Csr
+from krylovgpu.backends.arrays import Csr
 
 COLUMNS = 16
 

@@ -10,11 +10,11 @@ from typing import Any
 import cupy
 
 from krylovgpu import backends
+from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.cuda.cusparse import library
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.library import Handle, Owned, call
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
-from krylovgpu.backends.protocol import Csr
 from krylovgpu.triangular.triangle import Triangle
 
 Solve = Callable[[Any, Any], None]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from krylovgpu.backends.protocol import MAX_ENTRIES, Backend, Csr
+from krylovgpu.backends.arrays import MAX_ENTRIES, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 
 _CANDIDATES = range(2, 9)

@@ -4,7 +4,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.properties import first_asymmetric_entry, take_diagonal
 from krylovgpu.inputs.vectors import first_true
 

@@ -16,7 +16,7 @@ import krylovgpu as kg
 from benchmarks.unaided import real_systems
 from krylovgpu import backends, gallery
 from krylovgpu.auto import cost
-from krylovgpu.backends.protocol import Csr
+from krylovgpu.backends.arrays import Csr
 from tests.support import (
     assert_close,
     dominant,

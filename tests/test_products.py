@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 import krylovgpu as kg
 from krylovgpu import backends
-from krylovgpu.backends.protocol import widened
+from krylovgpu.backends.arrays import widened
 from krylovgpu.inputs.matrices import StoredMatrix
 from tests.support import arrow, assert_close, host, random_values, residual
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import krylovgpu as kg
 from krylovgpu import backends
-from krylovgpu.backends.protocol import MAX_ENTRIES, Csr, Relaxation
+from krylovgpu.backends.arrays import MAX_ENTRIES, Csr
+from krylovgpu.backends.protocol import Relaxation
 from tests.support import arrow, assert_close, host, random_values
 
 

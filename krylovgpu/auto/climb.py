@@ -11,7 +11,8 @@ from krylovgpu.auto.account import FINAL, Account
 from krylovgpu.auto.fixed import Fixed, class_of
 from krylovgpu.auto.ladder import Ladder, Rung
 from krylovgpu.auto.survey import product
-from krylovgpu.backends.protocol import Backend, Csr, DType, widened
+from krylovgpu.backends.arrays import Csr, DType, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import DeviceError, KrylovError, ZeroPivotError
 from krylovgpu.inputs.vectors import Vectors, power_of_two_near
 from krylovgpu.result import Result, Status

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.matching import any_full_diagonal, on_host
 
 SMALL_ROWS = 5000  # even dense factors of this size take only seconds

@@ -11,7 +11,8 @@ from typing import Any
 from krylovgpu.auto import cost
 from krylovgpu.auto.fixed import Fixed, Method
 from krylovgpu.auto.survey import Traits
-from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.blocks import detect_block_size
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.preconditioners import AMG, IC0, ILU0, ILUT, BlockILU0, Jacobi, Preconditioner

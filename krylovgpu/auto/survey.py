@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.operators import UserFunction
 from krylovgpu.inputs.properties import first_asymmetric_entry, take_diagonal
 

@@ -7,8 +7,9 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cuda import probe
-from krylovgpu.backends.protocol import Array, Backend
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import DeviceError, InputError
 
 # Below this, a CPU solve is over before a GPU has started up.

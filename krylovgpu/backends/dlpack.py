@@ -3,7 +3,7 @@
 from typing import Any
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.errors import InputError
 
 # DLPack's numbers for kinds of memory.

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeVar
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, Operator
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.protocol import Backend, Operator
 
 Value = TypeVar("Value")
 

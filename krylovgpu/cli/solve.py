@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from krylovgpu import auto, preconditioners, solvers
-from krylovgpu.backends.protocol import VALUE_TYPES
+from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.cli import outputs
 from krylovgpu.cli.exit_codes import UNSOLVED
 from krylovgpu.errors import ConvergenceWarning, InputError

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.compat.system import System
 from krylovgpu.result import Result, Status
 from krylovgpu.solvers import GMRES

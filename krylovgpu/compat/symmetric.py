@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array, Backend, DType
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.compat.system import System, is_function
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import StoredMatrix

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array, Backend, DType, Operator
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.protocol import Backend, Operator
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.foreign import library_of

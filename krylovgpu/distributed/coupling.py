@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, Operator, Relaxation, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.protocol import Backend, Operator, Relaxation
 from krylovgpu.distributed.halo import Exchange, Halo
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import outside_pattern

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from krylovgpu.backends.protocol import Array, Backend, DType
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.distributed.communicator import takes_device_buffers
 from krylovgpu.distributed.ranks import MpiRanks
 from krylovgpu.distributed.rows import Outside

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from mpi4py import MPI
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.ranks import SharedMatrix
 from krylovgpu.distributed.coupling import OffDiagonal
 from krylovgpu.distributed.halo import Halo

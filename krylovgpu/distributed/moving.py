@@ -9,7 +9,7 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.distributed.matrix import DistributedMatrix
 from krylovgpu.distributed.ranks import MpiRanks
 from krylovgpu.distributed.rows import checked_rows

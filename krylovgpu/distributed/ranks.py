@@ -7,7 +7,8 @@ from typing import Any
 
 from mpi4py import MPI
 
-from krylovgpu.backends.protocol import Array, Backend
+from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks, Value
 from krylovgpu.distributed.communicator import private
 from krylovgpu.errors import FIRST_ROW, KrylovError

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import MAX_ENTRIES, Array, DType
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, DType
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import natural_type
 from krylovgpu.inputs.vectors import first_true

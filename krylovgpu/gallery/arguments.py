@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import MAX_ENTRIES
+from krylovgpu.backends.arrays import MAX_ENTRIES
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 

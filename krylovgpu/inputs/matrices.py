@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr, DType
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import SharedMatrix
 from krylovgpu.errors import FIRST_ROW, InputError
 from krylovgpu.inputs.foreign import library_of

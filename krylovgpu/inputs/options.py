@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import VALUE_TYPES, DType
+from krylovgpu.backends.arrays import VALUE_TYPES, DType
 from krylovgpu.errors import InputError
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, InputError, PivotKind, ZeroPivotError
 from krylovgpu.inputs.vectors import first_non_finite, first_true
 

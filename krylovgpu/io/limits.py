@@ -3,7 +3,7 @@
 import math
 import os
 
-from krylovgpu.backends.protocol import MAX_ENTRIES
+from krylovgpu.backends.arrays import MAX_ENTRIES
 from krylovgpu.io.faults import FormatError
 
 

@@ -3,7 +3,8 @@
 from typing import Literal, TypeAlias
 
 from krylovgpu import blocks, ordering
-from krylovgpu.backends.protocol import Backend, Csr, rows_of_blocks
+from krylovgpu.backends.arrays import Csr, rows_of_blocks
+from krylovgpu.backends.protocol import Backend
 
 OrderingName: TypeAlias = Literal["auto", "natural", "multicolor", "rcm"]
 # A smaller share of the unknowns saves less than the extra product costs.

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, DType, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type

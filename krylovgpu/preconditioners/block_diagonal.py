@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, DType
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.errors import InputError
 from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
 from krylovgpu.preconditioners.inverse import Inverse, in_callers_order

@@ -1,6 +1,7 @@
 """The `block_size` option."""
 
-from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.blocks import detect_block_size
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options

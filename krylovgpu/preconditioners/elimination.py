@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import PivotKind, ZeroPivotError
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_non_finite

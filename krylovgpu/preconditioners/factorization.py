@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from krylovgpu import ordering
-from krylovgpu.backends.protocol import Backend, Csr, narrowed
+from krylovgpu.backends.arrays import Csr, narrowed
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.preconditioners.arrangement import Arrangement, OrderingName

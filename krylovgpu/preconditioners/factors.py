@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.base import BuiltPreconditioner
 from krylovgpu.preconditioners.elimination import Elimination
 from krylovgpu.preconditioners.inverse import Commit, Diagonal, Inverse

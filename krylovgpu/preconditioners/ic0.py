@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Csr
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.vectors import first_true

@@ -7,7 +7,8 @@ from numbers import Complex
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Boost, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend, Boost
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.preconditioners.elimination import Elimination, row_values

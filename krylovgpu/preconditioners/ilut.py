@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError, ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, DType
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.ordering import Reordering, inverse_of
 
 Commit: TypeAlias = Callable[[], None]

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, widened
+from krylovgpu.backends.arrays import Array, Csr, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import invert_pivots, require_diagonal, take_diagonal
 from krylovgpu.preconditioners.base import Preconditioner

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, ZeroPivotError
 from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.preconditioners.factors import Factors

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, ZeroPivotError
 from krylovgpu.inputs.vectors import first_true
 

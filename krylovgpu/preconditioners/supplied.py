@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, DType
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.foreign import library_of
 from krylovgpu.inputs.matrices import StoredMatrix, in_type

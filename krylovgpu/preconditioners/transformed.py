@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, DType
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.factors import Factored, TrianglePair
 from krylovgpu.preconditioners.inverse import Commit, Inverse
 from krylovgpu.preconditioners.matching import Lines

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, TridiagonalSolver
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Apply, Backend, TridiagonalSolver
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.preconditioners.base import Preconditioner

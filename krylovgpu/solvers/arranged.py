@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, Matrix, Operator, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.protocol import Backend, Matrix, Operator
 from krylovgpu.inputs.matrices import in_type
 from krylovgpu.inputs.operators import MatrixFree
 from krylovgpu.ordering import Reordering

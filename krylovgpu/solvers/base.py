@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from krylovgpu.backends.protocol import Csr, DType
+from krylovgpu.backends.arrays import Csr, DType
 from krylovgpu.backends.ranks import SharedMatrix, ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options

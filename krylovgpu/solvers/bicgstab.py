@@ -6,7 +6,7 @@ of nonsymmetric linear systems", SIAM J. Sci. Stat. Comput. 13 (1992).
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.iteration import Iteration, Workspace
 

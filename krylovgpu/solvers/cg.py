@@ -4,7 +4,7 @@ M. R. Hestenes and E. Stiefel, "Methods of conjugate gradients for solving linea
 J. Res. Nat. Bur. Standards 49 (1952).
 """
 
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.iteration import Iteration, Workspace
 

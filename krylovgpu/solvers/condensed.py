@@ -12,7 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.inverse import Commit
 from krylovgpu.solvers.iteration import Iteration, Workspace
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from krylovgpu.backends.protocol import IDLE, Array, Goal, Outcome, Steps
+from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.protocol import IDLE, Goal, Outcome, Steps
 from krylovgpu.solvers.iteration import Iteration, Workspace
 
 

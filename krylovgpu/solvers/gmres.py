@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.inputs import options
 from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.iteration import Iteration, Workspace

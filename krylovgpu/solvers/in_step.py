@@ -2,7 +2,8 @@
 
 import math
 
-from krylovgpu.backends.protocol import Apply, Array
+from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.protocol import Apply
 from krylovgpu.preconditioners.inverse import Inverse, Wrapper
 
 

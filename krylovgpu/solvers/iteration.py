@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from krylovgpu.backends.protocol import Array, Backend, DType, Operator, widened
+from krylovgpu.backends.arrays import Array, DType, widened
+from krylovgpu.backends.protocol import Backend, Operator
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.preconditioners.inverse import Inverse
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from krylovgpu.backends.protocol import DType
+from krylovgpu.backends.arrays import DType
 from krylovgpu.inputs import options
 
 

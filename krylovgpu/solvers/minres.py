@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.iteration import Iteration, Workspace
 

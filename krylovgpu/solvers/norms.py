@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from krylovgpu.backends.protocol import Array, Backend
+from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 
 # Squares outside this range have lost terms to overflow or underflow, and are formed again, scaled.

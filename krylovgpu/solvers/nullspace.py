@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, DType, Operator, widened
+from krylovgpu.backends.arrays import Array, DType, widened
+from krylovgpu.backends.protocol import Apply, Backend, Operator
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.operators import MatrixFree, UserFunction

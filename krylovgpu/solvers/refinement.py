@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Goal, Outcome, Steps
+from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.protocol import Goal, Outcome, Steps
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.vectors import power_of_two_near
 from krylovgpu.result import Status

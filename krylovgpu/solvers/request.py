@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, DType, widened
+from krylovgpu.backends.arrays import Array, DType, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.vectors import Vectors

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, DType, widened
+from krylovgpu.backends.arrays import Array, DType, widened
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.preconditioners.inverse import Inverse
 from krylovgpu.preconditioners.supplied import Supplied

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Coupling, SharedMatrix
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options

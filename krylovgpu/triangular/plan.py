@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.properties import diagonal_places, invert_pivots, require_diagonal

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, TriangleLayout, TriangularSolver
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend, TriangleLayout, TriangularSolver
 
 
 @dataclass(frozen=True)

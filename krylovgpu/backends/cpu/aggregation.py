@@ -7,9 +7,9 @@ A key is a node's priority until the node becomes a `ROOT`, or is `OUT` of the e
 
 import numpy as np
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import entries
 from krylovgpu.backends.cpu.threads import Rows, inlined, serial
-from krylovgpu.backends.protocol import Array
 
 ROOT, OUT, MUTUAL = 0xFFFFFFFF, 0, 128
 

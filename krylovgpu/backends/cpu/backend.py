@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.cpu import product, rearranging, structure, wavefront
 from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
@@ -18,15 +19,7 @@ from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
 from krylovgpu.backends.cpu.threads import by_rows
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
-from krylovgpu.backends.protocol import (
-    Array,
-    Boost,
-    Csr,
-    DType,
-    Factorization,
-    TriangleLayout,
-    exhaustion,
-)
+from krylovgpu.backends.protocol import Boost, Factorization, TriangleLayout, exhaustion
 
 _WIDEST_BATCH = 16
 

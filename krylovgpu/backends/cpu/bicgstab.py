@@ -7,9 +7,10 @@ import math
 
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import FAULT, STEP, abs2, add_up, bounds, quotient, wide_product
 from krylovgpu.backends.cpu.threads import serial, threaded
-from krylovgpu.backends.protocol import Array, Outcome
+from krylovgpu.backends.protocol import Outcome
 
 
 @serial

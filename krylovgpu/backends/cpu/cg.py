@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import (
     FAULT,
     abs2,
@@ -14,7 +15,7 @@ from krylovgpu.backends.cpu.common import (
     wide_product,
 )
 from krylovgpu.backends.cpu.threads import serial, threaded
-from krylovgpu.backends.protocol import Array, Outcome
+from krylovgpu.backends.protocol import Outcome
 
 
 @threaded(reorder_sums=True)

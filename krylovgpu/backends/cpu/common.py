@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, DType, widened
 from krylovgpu.backends.cpu.threads import CHUNK_ROWS, inlined, serial
-from krylovgpu.backends.protocol import Array, DType, widened
 
 Scalar = complex
 

@@ -2,9 +2,9 @@
 
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import bounds
 from krylovgpu.backends.cpu.threads import threaded
-from krylovgpu.backends.protocol import Array
 
 
 @threaded(reorder_sums=False)

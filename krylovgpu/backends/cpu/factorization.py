@@ -8,11 +8,12 @@ import math
 
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.common import abs2
 from krylovgpu.backends.cpu.matrix import unsigned_arrays
 from krylovgpu.backends.cpu.structure import find
 from krylovgpu.backends.cpu.threads import serial
-from krylovgpu.backends.protocol import Array, Boost, Csr, Factorization
+from krylovgpu.backends.protocol import Boost, Factorization
 
 
 class RowFactorizer:

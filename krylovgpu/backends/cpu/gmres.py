@@ -4,6 +4,7 @@ import math
 
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import (
     FAULT,
     STEP,
@@ -15,7 +16,7 @@ from krylovgpu.backends.cpu.common import (
     wide_product,
 )
 from krylovgpu.backends.cpu.threads import serial, threaded
-from krylovgpu.backends.protocol import Array, Outcome
+from krylovgpu.backends.protocol import Outcome
 
 
 @threaded(reorder_sums=False)

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import FAULT, STEP, columns_of
-from krylovgpu.backends.protocol import Array, Goal, Outcome, Steps
+from krylovgpu.backends.protocol import Goal, Outcome, Steps
 
 
 class HostLoop:

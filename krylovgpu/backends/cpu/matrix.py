@@ -10,10 +10,11 @@ from functools import cached_property
 import numpy as np
 from numba import prange
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.common import add_up, bounds, partial_sums
 from krylovgpu.backends.cpu.threads import CHUNK_ROWS, serial, threaded
 from krylovgpu.backends.cpu.vectors import chunk_dots
-from krylovgpu.backends.protocol import Array, Csr, Relaxation
+from krylovgpu.backends.protocol import Relaxation
 
 _SHORTEST_RUN = 12
 

@@ -4,6 +4,7 @@ import math
 
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import (
     FAULT,
     abs2,
@@ -14,7 +15,7 @@ from krylovgpu.backends.cpu.common import (
     wide_product,
 )
 from krylovgpu.backends.cpu.threads import serial, threaded
-from krylovgpu.backends.protocol import Array, Outcome
+from krylovgpu.backends.protocol import Outcome
 
 SIGN, BETA, OLD_BETA, C, S, DELTA_BAR, EPSILON, PHI_BAR, GAMMA, OLD_GAMMA, NORM = range(11)
 SQUARE, OLD_SQUARE, OVERLAP, ALLOWANCE = range(11, 15)

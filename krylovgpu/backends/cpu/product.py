@@ -3,10 +3,10 @@
 import numpy as np
 from numba import prange
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.common import chunk_count
 from krylovgpu.backends.cpu.matrix import unsigned_arrays
 from krylovgpu.backends.cpu.threads import serial, thread_shares, threaded
-from krylovgpu.backends.protocol import Array, Csr
 
 _LONGEST_INSERTION_SORT = 48
 

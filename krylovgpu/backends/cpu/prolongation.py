@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import abs2, entries, quotient
 from krylovgpu.backends.cpu.threads import Rows, serial
-from krylovgpu.backends.protocol import Array
 
 
 @serial

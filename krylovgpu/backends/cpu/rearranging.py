@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.matrix import unsigned_arrays
 from krylovgpu.backends.cpu.threads import serial
-from krylovgpu.backends.protocol import Array, Csr
 
 
 def permute(csr: Csr, order: Array, position: Array) -> Csr:

@@ -2,9 +2,9 @@
 
 import math
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import entries
 from krylovgpu.backends.cpu.threads import Rows, serial
-from krylovgpu.backends.protocol import Array
 
 
 @serial

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.threads import serial, thread_count
-from krylovgpu.backends.protocol import Array
 
 _TASK_ROWS = 512
 _THREADED_FROM_ROWS = 1500  # in a level; less does not pay for waking the threads

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import bounds, entries
 from krylovgpu.backends.cpu.threads import inlined, serial, threaded
-from krylovgpu.backends.protocol import Array
 
 
 @inlined

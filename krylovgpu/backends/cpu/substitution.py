@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
+from krylovgpu.backends.arrays import Array, Csr, narrowed
 from krylovgpu.backends.cpu import schedule
 from krylovgpu.backends.cpu.matrix import unsigned_arrays
 from krylovgpu.backends.cpu.threads import (
@@ -21,7 +22,7 @@ from krylovgpu.backends.cpu.threads import (
     thread_shares,
     threaded,
 )
-from krylovgpu.backends.protocol import Apply, Array, Csr, TriangleLayout, narrowed
+from krylovgpu.backends.protocol import Apply, TriangleLayout
 
 _THREADED_FROM_UNKNOWNS = 50_000
 

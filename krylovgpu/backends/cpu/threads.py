@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, cast
 import numba
 import numpy as np
 
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 
 Rows: TypeAlias = tuple[int, int]  # the first and the end
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Apply, Array
+from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.protocol import Apply
 
 
 class BandedLu:

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import prange
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import abs2, add_up, bounds, wide_product
 from krylovgpu.backends.cpu.threads import reordering, serial, threaded
-from krylovgpu.backends.protocol import Array
 
 
 @reordering

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.threads import serial
-from krylovgpu.backends.protocol import Array
 
 
 @serial

@@ -7,6 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
 from krylovgpu.backends.cuda import counting, product, substitution, wavefront
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
@@ -18,11 +19,7 @@ from krylovgpu.backends.cuda.mailbox import Mailbox
 from krylovgpu.backends.cuda.matrix import store
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import (
-    MAX_ENTRIES,
-    Array,
     Boost,
-    Csr,
-    DType,
     Factorization,
     Matrix,
     TriangleLayout,

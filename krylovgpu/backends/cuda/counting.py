@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.cuda.sources import THREADS
-from krylovgpu.backends.protocol import Array, Csr
 
 _COUNTS_A_SHARE, _MOST_SHARES = 4096, 1024
 _LONGEST_RANKED_ROW = 1024  # ranking takes the square of a row's length

@@ -1,8 +1,8 @@
 """A test for NaN and infinity that costs one launch and no copy."""
 
+from krylovgpu.backends.arrays import Array, DType
 from krylovgpu.backends.cuda.launch import Kernels
 from krylovgpu.backends.cuda.report import Report
-from krylovgpu.backends.protocol import Array, DType
 
 
 class FiniteTest:

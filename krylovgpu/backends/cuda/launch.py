@@ -8,8 +8,8 @@ from typing import Any
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, DType, widened
 from krylovgpu.backends.cuda import sources
-from krylovgpu.backends.protocol import Array, DType, widened
 
 NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices alone
 _SCRATCH_HEADER_BYTES = 16

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cuda import graph
 from krylovgpu.backends.cuda.launch import Kernels
 from krylovgpu.backends.cuda.sources import MONITOR_WORDS
-from krylovgpu.backends.protocol import Array, Goal, Outcome, Steps
+from krylovgpu.backends.protocol import Goal, Outcome, Steps
 
 _STEP, _OUTCOME, _RECORDS, _RECORD_WORDS = 0, 2, 9, 3  # places in `StopRule`, in 8-byte words
 # A burst ends at whichever comes first, and Python then sees Ctrl-C and draws progress.

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, DType
+from krylovgpu.backends.arrays import Array, DType
 
 
 class Mailbox:

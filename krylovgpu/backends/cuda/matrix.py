@@ -7,10 +7,11 @@ from typing import Any
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.cuda.counting import running_totals
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, as_struct, lanes_for
 from krylovgpu.backends.cuda.report import Report
-from krylovgpu.backends.protocol import Array, Csr, DType, Matrix, Relaxation, widened
+from krylovgpu.backends.protocol import Matrix, Relaxation
 
 _SLICE_ROWS = 32
 _LONGEST_SLICED_ROW = 255  # lengths are stored in a byte

@@ -5,10 +5,10 @@ import math
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cuda.counting import running_totals
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.sources import THREADS
-from krylovgpu.backends.protocol import Array, Csr
 
 _THREADS_TO_FILL_DEVICE = 2**18
 

@@ -5,7 +5,7 @@ import math
 import cupy
 import numpy as np
 
-from krylovgpu.backends.protocol import Array
+from krylovgpu.backends.arrays import Array
 
 
 class Report:

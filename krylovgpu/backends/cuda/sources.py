@@ -3,7 +3,8 @@
 import re
 from importlib.resources import files
 
-from krylovgpu.backends.protocol import DType, Outcome
+from krylovgpu.backends.arrays import DType
+from krylovgpu.backends.protocol import Outcome
 
 THREADS = 256
 MONITOR_WORDS = 3072  # the stop rule's state for one column, with the records of a burst

@@ -6,9 +6,10 @@ from itertools import pairwise
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr, narrowed, rows_of_blocks
 from krylovgpu.backends.cuda import wavefront
 from krylovgpu.backends.cuda.launch import Kernels, as_struct
-from krylovgpu.backends.protocol import Apply, Array, Csr, TriangleLayout, narrowed, rows_of_blocks
+from krylovgpu.backends.protocol import Apply, TriangleLayout
 
 _MOST_LAUNCHES = 64
 _LONGEST_ROW = 128  # in strips; a thread walks a whole row, which SpSV shares out

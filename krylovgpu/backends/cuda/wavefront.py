@@ -3,8 +3,8 @@
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels
-from krylovgpu.backends.protocol import Array, Csr
 
 
 def levels(csr: Csr, lower: bool, block: int = 1) -> Array:

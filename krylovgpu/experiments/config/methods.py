@@ -9,7 +9,7 @@ import numpy as np
 
 from krylovgpu import preconditioners, solvers
 from krylovgpu.auto import AUTO
-from krylovgpu.backends.protocol import VALUE_TYPES
+from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.errors import DeviceError
 from krylovgpu.experiments.config.document import Node
 from krylovgpu.experiments.config.options import DataFile, Option, options_of

@@ -6,7 +6,7 @@ from typing import Any
 
 from krylovgpu import backends
 from krylovgpu.backends import dlpack
-from krylovgpu.backends.protocol import Array, DType
+from krylovgpu.backends.arrays import Array, DType
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.foreign.library import SparseArrays
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from krylovgpu.backends.protocol import Array, DType
+from krylovgpu.backends.arrays import Array, DType
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from krylovgpu.backends import dlpack
-from krylovgpu.backends.protocol import Array, DType
+from krylovgpu.backends.arrays import Array, DType
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.foreign.library import SparseArrays
 

@@ -8,7 +8,8 @@ from itertools import count
 
 import numpy as np
 
-from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.level import Level, conjugated, scaled
 
 # A node whose links cancel less of its diagonal is left to the smoother. In an aggregate it would

@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from krylovgpu.backends.protocol import MAX_ENTRIES, Backend
+from krylovgpu.backends.arrays import MAX_ENTRIES
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.aggregation import Strength
 from krylovgpu.preconditioners.amg.galerkin import Galerkin, TooDense
 from krylovgpu.preconditioners.amg.level import Level, Transfer

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, Relaxation
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Apply, Backend, Relaxation
 from krylovgpu.preconditioners.amg.hierarchy import Operators
 from krylovgpu.preconditioners.amg.level import conjugated
 from krylovgpu.preconditioners.amg.smoothers import Sweep

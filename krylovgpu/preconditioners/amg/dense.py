@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 
 
 def dense_inverse(backend: Backend, A: Csr, noise: float, hermitian: bool) -> Csr:

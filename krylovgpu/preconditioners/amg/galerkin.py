@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.properties import diagonal_places
 
 # A P is the largest thing that a set-up forms, so its values are formed in pieces of about this.

@@ -5,7 +5,8 @@ from itertools import count
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr, DType, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.properties import invert_pivots, require_diagonal
 from krylovgpu.preconditioners.amg.coarsening import Coarsening, Step
 from krylovgpu.preconditioners.amg.dense import dense_inverse

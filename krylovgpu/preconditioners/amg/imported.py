@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from krylovgpu.backends.protocol import MAX_ENTRIES, Array, Backend, Csr, DType, Relaxation
+from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
+from krylovgpu.backends.protocol import Backend, Relaxation
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.options import refuse_complex

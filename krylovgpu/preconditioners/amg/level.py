@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 
 
 @dataclass(frozen=True)

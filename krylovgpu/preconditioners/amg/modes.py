@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from krylovgpu import backends
-from krylovgpu.backends.protocol import Array, Backend, Csr, narrowed, widened
+from krylovgpu.backends.arrays import Array, Csr, narrowed, widened
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import natural_type, refuse_complex
 from krylovgpu.inputs.vectors import Vectors, as_array, copied, first_true

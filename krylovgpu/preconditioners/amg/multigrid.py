@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from krylovgpu.backends.protocol import Apply, Array, Backend, Csr, narrowed
+from krylovgpu.backends.arrays import Array, Csr, narrowed
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy, Operators

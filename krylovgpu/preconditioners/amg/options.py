@@ -5,7 +5,8 @@ from typing import Any, Literal, get_args
 
 from numpy.typing import ArrayLike
 
-from krylovgpu.backends.protocol import Backend, Csr
+from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import first_asymmetric_entry

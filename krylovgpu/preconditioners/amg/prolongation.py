@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Array, Backend, Csr
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.aggregation import Strength
 from krylovgpu.preconditioners.amg.galerkin import bounded_pattern
 from krylovgpu.preconditioners.amg.level import Level, conjugated

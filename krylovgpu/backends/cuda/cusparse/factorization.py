@@ -5,10 +5,11 @@ import ctypes
 import cupy
 import numpy as np
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cuda.cusparse import library
 from krylovgpu.backends.cuda.cusparse.library import Handle, Owned
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels
-from krylovgpu.backends.protocol import Array, Boost, Csr, Factorization
+from krylovgpu.backends.protocol import Boost, Factorization
 
 _USE_LEVELS = 1
 _BLOCKS_BY_ROWS = 0

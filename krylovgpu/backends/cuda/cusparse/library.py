@@ -14,8 +14,8 @@ import cupy
 import numpy as np
 from cuda import pathfinder
 
+from krylovgpu.backends.arrays import DType
 from krylovgpu.backends.cuda.graph import RECORDING
-from krylovgpu.backends.protocol import DType
 from krylovgpu.errors import DeviceError
 
 # By NumPy's type character: the letter in a routine's name, and the `cudaDataType`.

@@ -5,9 +5,10 @@ import weakref
 
 import cupy
 
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cuda.cusparse import library
 from krylovgpu.backends.cuda.cusparse.library import Handle, Owned, call
-from krylovgpu.backends.protocol import Apply, Array, Csr
+from krylovgpu.backends.protocol import Apply
 
 _INDEX_32, _BASE_ZERO, _ROW_MAJOR = 2, 0, 2
 _FILL_MODE, _DIAGONAL_TYPE = 0, 1

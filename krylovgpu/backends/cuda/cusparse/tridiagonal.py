@@ -4,9 +4,10 @@ import ctypes
 
 import cupy
 
+from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cuda.cusparse import library
 from krylovgpu.backends.cuda.cusparse.library import Handle
-from krylovgpu.backends.protocol import Apply, Array
+from krylovgpu.backends.protocol import Apply
 
 
 class Gtsv:

@@ -1,0 +1,95 @@
+"""Value types, and the form in which a stored matrix passes between the floors."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # NumPy's or CuPy's, whichever the back end uses
+DType: TypeAlias = np.dtype[Any]
+
+VALUE_TYPES = tuple(map(np.dtype, ["float32", "float64", "complex64", "complex128"]))
+MAX_ENTRIES = 2**31 - 1  # indices have 32 bits
+
+
+def widened(dtype: DType) -> DType:
+    """The double-precision type in which sums, scalars and true residuals are kept."""
+    return np.promote_types(dtype, np.float64)
+
+
+def narrowed(dtype: DType) -> DType:
+    return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
+
+
+def rows_of_blocks(xp: Any, blocks: Array, size: int) -> Array:
+    return (blocks[:, None] * size + xp.arange(size, dtype=np.int32)).ravel()
+
+
+@dataclass(frozen=True)
+class Csr:
+    """A matrix with 32-bit, sorted, unique indices, in contiguous arrays of one back end.
+
+    The arrays may be the user's own: never write to them, and copy what outlives the call.
+    """
+
+    indptr: Array
+    indices: Array
+    values: Array
+    block_hint: int | None = None  # the size of the blocks that the user stored it in
+    columns: int | None = None  # unless it is square
+    found_hermitian: bool = False  # these values have passed the test
+
+    @property
+    def n(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def width(self) -> int:
+        return self.n if self.columns is None else self.columns
+
+    @property
+    def nnz(self) -> int:
+        return len(self.indices)
+
+    @property
+    def mean_length(self) -> float:
+        return self.nnz / max(self.n, 1)
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype
+
+    def with_values(self, values: Array) -> "Csr":
+        return Csr(self.indptr, self.indices, values, self.block_hint, self.columns)
+
+    def astype(self, dtype: DType) -> "Csr":
+        return self if dtype == self.dtype else self.with_values(self.values.astype(dtype))
+
+    def conjugated(self) -> "Csr":
+        return self.with_values(self.values.conj()) if self.dtype.kind == "c" else self
+
+    def copy(self) -> "Csr":
+        indptr, indices, values = self.indptr.copy(), self.indices.copy(), self.values.copy()
+        return replace(self, indptr=indptr, indices=indices, values=values)
+
+    def rows(self, first: int, end: int) -> "Csr":
+        """Some consecutive rows, as a view."""
+        entries = slice(int(self.indptr[first]), int(self.indptr[end]))
+        indptr = self.indptr[first : end + 1] - entries.start
+        return Csr(indptr, self.indices[entries], self.values[entries], columns=self.width)
+
+    def pattern(self) -> "Csr":
+        """A copy of the indices, with no values but their type."""
+        return self.with_values(self.values[:0]).copy()
+
+    def bandwidth(self, xp: Any) -> int:
+        """The greatest distance of an entry from the diagonal."""
+        if self.nnz == 0:
+            return 0
+        rows, starts, ends = xp.arange(self.n, dtype=np.int32), self.indptr[:-1], self.indptr[1:]
+        first, last = self.indices[xp.minimum(starts, self.nnz - 1)], self.indices[ends - 1]
+        return int((xp.maximum(rows - first, last - rows) * (ends > starts)).max())
+
+    def row_of(self, position: int) -> int:
+        """The row of one stored entry."""
+        return int((self.indptr <= position).sum()) - 1
