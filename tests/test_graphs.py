@@ -1,6 +1,8 @@
-"""Where no CUDA graph can be recorded, the host loop gives the same bits."""
+"""Recording steps in a CUDA graph: what may disturb it, and the host loop in its place."""
 
 import contextlib
+import gc
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,25 +35,73 @@ def test_steps_recorded_in_pairs_end_where_single_ones_do(solver, steps):
     assert paired.x.tobytes() == single.x.tobytes()
 
 
+def during_recordings(monkeypatch, disturb):
+    """Returns a list that grows by one with each attempt."""
+    from krylovgpu.backends.cuda.loop import DeviceLoop
+
+    attempts, undisturbed = [], DeviceLoop._record_step
+
+    def record_step(loop, condition):
+        attempts.append(condition)
+        disturb(len(attempts))
+        undisturbed(loop, condition)
+
+    monkeypatch.setattr(DeviceLoop, "_record_step", record_step)
+    return attempts
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("spoilt", [1, 99])
 def test_a_wait_for_the_whole_device_during_the_recording_does_no_harm(spoilt, monkeypatch):
     import cupy
 
-    from krylovgpu.backends.cuda.loop import DeviceLoop
-
     def wait():
         with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
             cupy.cuda.Device().synchronize()
 
-    def record_step(loop, condition):
-        attempts.append(condition)
-        if len(attempts) <= spoilt:
+    def spoil(attempt):
+        if attempt <= spoilt:
             with ThreadPoolExecutor() as pool:
                 pool.submit(wait).result()
-        unspoilt(loop, condition)
 
-    expected, attempts, unspoilt = kg.CG(A, device="cuda").solve(B).x, [], DeviceLoop._record_step
-    monkeypatch.setattr(DeviceLoop, "_record_step", record_step)
+    expected = kg.CG(A, device="cuda").solve(B).x
+    attempts = during_recordings(monkeypatch, spoil)
     assert kg.CG(A, device="cuda").solve(B).x.tobytes() == expected.tobytes()
     assert len(attempts) == min(spoilt + 1, 3)
+
+
+@pytest.mark.gpu
+def test_a_factorisation_on_another_thread_waits_for_the_recording(monkeypatch):
+    factors, lines = (M.build(A, "cuda") for M in (kg.IC0(), kg.Tridiagonal()))
+    expected, answers = lines @ B, []
+
+    def refactorise_then_relax():
+        factors.update(A)
+        return lines @ B
+
+    def start(_):
+        answers.append(pool.submit(refactorise_then_relax))
+        time.sleep(0.5)
+
+    attempts = during_recordings(monkeypatch, start)
+    with ThreadPoolExecutor(1) as pool:
+        assert kg.CG(A, device="cuda").solve(B).converged
+    assert len(attempts) == 1
+    assert answers[0].result().tobytes() == expected.tobytes()
+
+
+@pytest.mark.gpu
+def test_the_collector_frees_no_factorisation_during_a_recording(monkeypatch):
+    held = [kg.IC0().build(A, "cuda")]
+
+    def make_garbage(_):
+        cycle = [held.copy()]
+        cycle.append(cycle)
+        held.clear()
+        del cycle
+        return [[] for _ in range(10 * gc.get_threshold()[0])]
+
+    attempts = during_recordings(monkeypatch, make_garbage)
+    assert kg.CG(A, preconditioner=kg.Tridiagonal(), device="cuda").solve(B).converged
+    assert len(attempts) == 1
+    assert gc.isenabled()

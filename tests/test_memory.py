@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -57,8 +58,7 @@ def test_deleting_a_solver_frees_it_without_the_collector(method, preconditioner
         gc.enable()
 
 
-@pytest.mark.gpu
-def test_steps_allocate_nothing(method, preconditioner):
+def allocations_of(work):
     import cupy
 
     class Counter(cupy.cuda.MemoryHook):
@@ -67,12 +67,32 @@ def test_steps_allocate_nothing(method, preconditioner):
         def malloc_postprocess(self, **_):
             self.allocations += 1
 
-    solver, counts = method(A, preconditioner=preconditioner, device="cuda"), []
-    for maxiter in (2, 2, 70):  # the first solve may allocate a little, once
-        with Counter() as counter:
-            solve_quietly(solver, B, maxiter=maxiter)
-        counts.append(counter.allocations)
-    assert counts[1] == counts[2]
+    with Counter() as counter:
+        work()
+    return counter.allocations
+
+
+@pytest.mark.gpu
+def test_steps_allocate_nothing(method, preconditioner):
+    solver = method(A, preconditioner=preconditioner, device="cuda")
+    solve_quietly(solver, B, maxiter=2)  # the first solve may allocate a little, once
+    few, many = (allocations_of(partial(solve_quietly, solver, B, maxiter=k)) for k in (2, 70))
+    assert few == many
+
+
+@pytest.mark.gpu
+def test_a_graph_holds_no_temporary_array(method, preconditioner, monkeypatch):
+    from krylovgpu.backends.cuda.loop import DeviceLoop
+
+    counts, record_step = [], DeviceLoop._record_step
+
+    def counted(*arguments):
+        counts.append(allocations_of(partial(record_step, *arguments)))
+
+    monkeypatch.setattr(DeviceLoop, "_record_step", counted)
+    solver = method(A, preconditioner=preconditioner, device="cuda")
+    solve_quietly(solver, np.column_stack([B, B]), maxiter=2)
+    assert set(counts) == {0}
 
 
 def test_running_out_of_memory_is_a_device_error(device):

@@ -1,9 +1,10 @@
 """A CUDA graph that repeats recorded kernels until one of them clears its condition."""
 
+import gc
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import cupy
@@ -14,7 +15,8 @@ from krylovgpu.errors import DeviceError
 # CUDA 13 gave the plain name to the form that CUDA 12 calls v2.
 _add_node = getattr(driver, "cuGraphAddNode_v2", driver.cuGraphAddNode)
 _ATTEMPTS = 3
-# Held during a recording, and by library calls that may wait for the whole device.
+# cuSPARSE waits for the whole device in `zeroPivot` and in freeing an info object. During a
+# recording that fails, and a later routine reports it as its own failure. So both hold this lock.
 RECORDING = threading.RLock()
 
 
@@ -23,7 +25,7 @@ def has_while_nodes() -> bool:
 
 
 class _Spoilt(Exception):
-    """Another thread, or a finalizer, waited for the whole device, which ends every recording."""
+    """Another thread waited for the whole device, which ends every recording."""
 
 
 def record(body: Callable[[int], None]) -> "WhileGraph | None":
@@ -66,15 +68,27 @@ class WhileGraph:
 
 
 def _record(graph: Any, launches: Callable[[], None]) -> None:
-    # A private stream in relaxed mode leaves other threads, and the collector, free to use CUDA.
+    # A private stream in relaxed mode leaves other threads free to use CUDA.
     relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    with RECORDING, cupy.cuda.Stream(non_blocking=True) as stream:
+    with RECORDING, _no_collection(), cupy.cuda.Stream(non_blocking=True) as stream:
         _call(driver.cuStreamBeginCaptureToGraph, stream.ptr, graph, None, None, 0, relaxed)
         try:
             launches()
         finally:
             if driver.cuStreamEndCapture(stream.ptr)[0] != driver.CUresult.CUDA_SUCCESS:
                 raise _Spoilt
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector could free an info object on this very thread, which the lock lets through."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _destroy(graph: Any, executable: Any) -> None:
