@@ -169,6 +169,21 @@ def test_precision_is_chosen_and_reported(device):
     assert any("full precision: the condition number" in note for note in hard.notes)
 
 
+def test_small_aggregates_are_not_taken_for_a_large_condition_number(device):
+    A = gallery.jumps((59, 59, 59), contrast=1e4)  # a coarse diagonal entry is near 1e-9
+    chosen, full = solve(A, device), solve(A, device, kg.AMG(precision="full"))
+    assert "precision='single'" in chosen.method
+    assert chosen.iterations <= full.iterations + 1
+
+
+def test_the_stated_condition_number_is_a_close_bound_from_below(device):
+    A = gallery.jumps((40, 40), contrast=1e8) * (1 + 0j)
+    roots = sp.diags_array(A.diagonal() ** -0.5)
+    exact = np.linalg.cond((roots @ A @ roots).toarray())
+    (note,) = (n for n in kg.AMG(coarse_rows=50).build(A, device).notes if "condition" in n)
+    assert exact / 30 <= float(note.split("above ")[1].split(",")[0]) <= exact
+
+
 def test_gmres_loses_no_steps_to_a_single_precision_cycle(device):
     A, b = gallery.diffusion((150, 150)), np.ones(22_500)
     single, full = (

@@ -9,13 +9,10 @@ from krylovgpu.backends.arrays import Array, Csr, narrowed
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
-from krylovgpu.preconditioners.amg.hierarchy import Hierarchy, Operators
+from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
+from krylovgpu.preconditioners.amg.precision import obstacle_to_single
 from krylovgpu.preconditioners.base import BuiltPreconditioner
 from krylovgpu.preconditioners.inverse import Commit, Inverse
-
-# A cycle's rounding errors grow with what it amplifies, which is about the condition number.
-_MOST_AMPLIFICATION_IN_SINGLE = 1e7
-_LEAST_SCALE_IN_SINGLE = 1e-16  # scaled residuals must stay clear of underflow
 
 
 class Multigrid(Inverse):
@@ -34,7 +31,7 @@ class Multigrid(Inverse):
         operators = hierarchy.operators(A)
         precision = settings.precision
         if precision == "auto" and narrowed(A.dtype) != A.dtype and len(operators.matrices) > 1:
-            obstacle = _obstacle_to_single(backend, operators)
+            obstacle = obstacle_to_single(backend, operators)
             precision = "full" if obstacle else "single"
             choices += (
                 f"runs the cycle in full precision: {obstacle}"
@@ -66,17 +63,6 @@ class Multigrid(Inverse):
         mirrored._cycle = self._cycle.adjoint()
         mirrored._apply = mirrored._cycle.for_batches(1)
         return mirrored
-
-
-def _obstacle_to_single(backend: Backend, operators: Operators) -> str:
-    last = operators.matrices[-1].get("inverse")
-    gains = operators.weights[1:] + ([] if last is None else [last.values])
-    amplification = float(abs(backend.xp.concatenate(gains)).max())
-    if amplification > _MOST_AMPLIFICATION_IN_SINGLE:
-        return f"the condition number is above {amplification:.0e}, too large for single"
-    if float(operators.scales.min()) < _LEAST_SCALE_IN_SINGLE:
-        return "the diagonal spans too many orders of magnitude for single"
-    return ""
 
 
 class BuiltMultigrid(BuiltPreconditioner):
