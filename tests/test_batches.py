@@ -42,7 +42,8 @@ def assert_like_single_solves(solver, A, B, result, tolerance, **limits):
 @pytest.mark.parametrize("width", [2, 16])
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize(
-    "name", ["small", "full", "narrow band", "scattered", "arrow", "power law"]
+    "name",
+    ["small", "full", "narrow band", "diagonals with gaps", "scattered", "arrow", "power law"],
 )
 def test_product_of_a_batch(name, dtype, width, device):
     A = PATTERNS[name][0]().tocsr().astype(dtype)

@@ -41,11 +41,18 @@ struct Walk {
 
     __device__ bool has_turn(int k) const { return k < count; }
     __device__ Slot slot(int k) {
-        const Diagonal diagonal = k < count ? diagonals[k] : Diagonal{};
-        const unsigned place = next + __popc(diagonal.rows & ((1u << lane_id()) - 1));
-        next += __popc(diagonal.rows);
-        return {bool(diagonal.rows >> lane_id() & 1), place, diagonal.offset};
+        const Diagonal mine = diagonal(k);
+        const Slot found = slot_of(lane_id(), mine);
+        pass(mine);
+        return found;
     }
+
+    // The same in parts, for a lane that works on other rows than its own.
+    __device__ Diagonal diagonal(int k) const { return k < count ? diagonals[k] : Diagonal{}; }
+    __device__ Slot slot_of(int row, Diagonal d) const {
+        return {bool(d.rows >> row & 1), next + __popc(d.rows & ((1u << row) - 1)), d.offset};
+    }
+    __device__ void pass(Diagonal d) { next += __popc(d.rows); }
 };
 
 #else
@@ -170,6 +177,48 @@ KERNEL(relax, Slices A, RELAXATION) {
 
 #else
 
+#if BY_DIAGONALS
+
+constexpr int PART_TURNS = 4, DIAGONALS_AT_ONCE = 3;
+
+// Hands each entry of A x to `finish`. A diagonal tells every lane where each row's entry is, so a
+// warp needs no shuffles, and can take a few rows only and keep several diagonals in flight.
+template <class Finish>
+__device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restrict__ x, Finish finish) {
+    using Part = SliceOfBatch<VECTOR, PART_TURNS>;
+    constexpr int ROWS = Part::ROWS, LANES = Part::LANES;
+    for (Index first = thread_id() / 32 * ROWS; first < n; first += thread_count() / 32 * ROWS) {
+        Walk walk(A, n, first);
+        Part part;
+        const int in_slice = first % 32 + lane_id() / LANES;
+        const Part::Pack* mine = reinterpret_cast<const Part::Pack*>(x) + first * LANES + lane_id();
+        for (int k = 0; walk.has_turn(k); k += DIAGONALS_AT_ONCE) {
+            T value[DIAGONALS_AT_ONCE][Part::TURNS];
+            Part::Pack input[DIAGONALS_AT_ONCE][Part::TURNS];
+#pragma unroll
+            for (int b = 0; b < DIAGONALS_AT_ONCE; ++b) {
+                const Diagonal diagonal = walk.diagonal(k + b);
+#pragma unroll
+                for (int turn = 0; turn < Part::TURNS; ++turn) {
+                    const Slot slot = walk.slot_of(in_slice + 32 / LANES * turn, diagonal);
+                    value[b][turn] = slot.present ? A.values[slot.place] : T(0);
+                    const Index at = Index(slot.offset) * LANES + 32 * turn;
+                    input[b][turn] = slot.present ? mine[at] : Part::Pack{};
+                }
+                walk.pass(diagonal);
+            }
+#pragma unroll
+            for (int b = 0; b < DIAGONALS_AT_ONCE; ++b)
+#pragma unroll
+                for (int turn = 0; turn < Part::TURNS; ++turn)
+                    part.add_in_turn(turn, VECTOR(value[b][turn]), input[b][turn]);
+        }
+        part.hand_out(first, n, finish);
+    }
+}
+
+#else
+
 // Hands each entry of A x to `finish`. Lanes load the matrix by rows and x by columns.
 template <class Finish>
 __device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restrict__ x, Finish finish) {
@@ -188,6 +237,8 @@ __device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restr
         slice.hand_out(row - lane_id(), n, finish);
     }
 }
+
+#endif
 
 KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
        const VECTOR* __restrict__ w, Scalars sums) {
