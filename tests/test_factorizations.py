@@ -152,6 +152,40 @@ def test_no_entry_joins_two_rows_of_one_color(A, colors, device):
     assert colors in (None, len(bounds) - 1)
 
 
+def test_many_colors_apply_their_own_factors_time_after_time(dtype, device):
+    A = kg.gallery.diffusion((9, 10, 11), full=True).astype(dtype)
+    M = kg.ILU0(ordering="multicolor").build(A, device)
+    order, product = M.permutation, M.L @ M.U
+    for r in random_values((3, A.shape[0]), dtype):
+        assert_close(product @ (M @ r)[order], r[order], 1000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.gpu
+def test_ctrl_c_between_the_two_triangles_does_no_harm(monkeypatch):
+    from krylovgpu.backends.cuda import substitution
+
+    A, launches = kg.gallery.diffusion((9, 10, 11), full=True), []
+    plain = substitution.Substitution._by_waiting_in_place
+
+    def interruptible(solver):
+        steps = plain(solver)
+
+        def wait(*arguments):
+            launches.append(solver)
+            if len(launches) == 4:
+                raise KeyboardInterrupt
+            steps.wait(*arguments)
+
+        return steps._replace(wait=wait)
+
+    monkeypatch.setattr(substitution.Substitution, "_by_waiting_in_place", interruptible)
+    M, (r, other) = kg.IC0(ordering="multicolor").build(A, "cuda"), random_values((2, 990), "f8")
+    expected = M @ r
+    with pytest.raises(KeyboardInterrupt):
+        M @ other
+    assert (M @ r).tobytes() == expected.tobytes()
+
+
 def test_more_colors_than_launches(device):
     A = dominant(150, "float64", hermitian=True, per_row=1000)
     M = kg.IC0(ordering="multicolor").build(A, device)

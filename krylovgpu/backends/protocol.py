@@ -235,6 +235,11 @@ class Backend(Protocol):
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver: ...
 
+    def in_turn(
+        self, first: TriangularSolver, second: TriangularSolver, between: Array
+    ) -> Apply | None:
+        """One solve after the other, if there is a quicker way. It then takes `between` over."""
+
     def tridiagonal_solver(self, bands: Array) -> TridiagonalSolver: ...
 
     def factorizer(

@@ -19,7 +19,13 @@ from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
 from krylovgpu.backends.cpu.threads import by_rows
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
-from krylovgpu.backends.protocol import Boost, Factorization, TriangleLayout, exhaustion
+from krylovgpu.backends.protocol import (
+    Boost,
+    Factorization,
+    TriangleLayout,
+    TriangularSolver,
+    exhaustion,
+)
 
 _WIDEST_BATCH = 16
 
@@ -176,6 +182,9 @@ class CpuBackend:
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> Substitution:
         return Substitution(csr, layout)
+
+    def in_turn(self, first: TriangularSolver, second: TriangularSolver, between: Array) -> None:
+        return None
 
     def tridiagonal_solver(self, bands: Array) -> BandedLu:
         return BandedLu(bands)

@@ -19,6 +19,7 @@ from krylovgpu.backends.cuda.mailbox import Mailbox
 from krylovgpu.backends.cuda.matrix import store
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import (
+    Apply,
     Boost,
     Factorization,
     Matrix,
@@ -177,6 +178,11 @@ class CudaBackend:
         ):
             return substitution.Substitution(csr, layout)
         return CusparseTriangle(csr, layout.lower, layout.unit)
+
+    def in_turn(
+        self, first: TriangularSolver, second: TriangularSolver, between: Array
+    ) -> Apply | None:
+        return substitution.in_turn(first, second, between)
 
     def tridiagonal_solver(self, bands: Array) -> Gtsv:
         return Gtsv(bands)

@@ -1,7 +1,9 @@
 """Our own triangular solves: the analysis and the launches for `substitution.cu`."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import cupy
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from krylovgpu.backends.arrays import Array, Csr, narrowed, rows_of_blocks
 from krylovgpu.backends.cuda import wavefront
 from krylovgpu.backends.cuda.launch import Kernels, as_struct
-from krylovgpu.backends.protocol import Apply, TriangleLayout
+from krylovgpu.backends.protocol import Apply, TriangleLayout, TriangularSolver
 
 _MOST_LAUNCHES = 64
 _LONGEST_ROW = 128  # in strips; a thread walks a whole row, which SpSV shares out
@@ -87,7 +89,10 @@ class Substitution:
         widths = np.diff(first_slices).astype(float)
         self._level_threads = 32 * int(widths @ widths / max(self._slices, 1))  # a row's mean
         self._spans = [] if self._waits else list(pairwise(first_slices.tolist()))
-        self._n, self._lower = csr.n, layout.lower
+        self._n, self._lower, groups = csr.n, layout.lower, len(self._spans)
+        streams = groups >= _FEWEST_STREAMED_GROUPS and csr.n <= _WIDEST_STREAMED * groups
+        self._in_place = self._by_waiting_in_place() if streams else None
+        self.in_place_by_rows = self._in_place if block == 1 else None
         self._for_vectors = self.for_batches(1)
 
     def set_values(self, values: Array) -> None:
@@ -100,13 +105,8 @@ class Substitution:
         """Where rows are sorted by level, `width` need not be a power of two."""
         if self._waits:
             return self._by_waiting(width)
-        levels = len(self._spans)
-        if (
-            width == 1
-            and levels >= _FEWEST_STREAMED_GROUPS
-            and self._n <= _WIDEST_STREAMED * levels
-        ):
-            return self._by_waiting_in_place()
+        if width == 1 and self._in_place:
+            return self._in_place.solve
         return self._by_launches(width)
 
     def _by_launches(self, width: int) -> Apply:
@@ -128,22 +128,47 @@ class Substitution:
 
         def solve(b: Array, x: Array) -> None:
             known.data.memset_async(0xFF, known.nbytes)
-            kernels.solve_waiting(rows, slices, 0, width, b, x, known, counter)
+            kernels.solve_waiting(rows, slices, 0, width, b, x, known, counter, None, None)
 
         return solve
 
-    def _by_waiting_in_place(self) -> Apply:
-        marking, kernels = (
-            self._kernels(self._n),
-            self._kernels(_GROUPS_IN_FLIGHT * self._level_threads),
+    def _by_waiting_in_place(self) -> "_InPlace":
+        solve = self._kernels(_GROUPS_IN_FLIGHT * self._level_threads).solve_waiting
+        walk = (self._rows, self._slices, int(not self._lower), 1)
+        return _InPlace(
+            self._kernels(self._n).mark_awaited, partial(solve, *walk), cupy.empty(1, np.int32)
         )
-        walk, counter = (self._rows, self._slices, int(not self._lower), 1), cupy.empty(1, np.int32)
 
-        def solve(b: Array, x: Array) -> None:
-            marking.mark_awaited(x, counter)
-            kernels.solve_waiting(*walk, b, x, x, counter)
 
-        return solve
+class _InPlace(NamedTuple):
+    """The two launches of a solve in which rows wait on `x` itself."""
+
+    mark: Callable[..., None]
+    wait: Callable[..., None]
+    counter: Array
+
+    def solve(self, b: Array, x: Array) -> None:
+        self.mark(x, self.counter)
+        self.wait(b, x, x, self.counter, None, None)
+
+
+def in_turn(first: TriangularSolver, second: TriangularSolver, between: Array) -> Apply | None:
+    """Each solve marks the other's unknowns as awaited, which spares two launches of four."""
+    forward, backward = (getattr(solver, "in_place_by_rows", None) for solver in (first, second))
+    if not (forward and backward):
+        return None
+    counter = cupy.empty_like(forward.counter)
+    forward.mark(between, counter)
+
+    def solve(b: Array, x: Array) -> None:
+        try:
+            forward.wait(b, between, between, counter, x, backward.counter)
+            backward.wait(between, x, x, backward.counter, between, counter)
+        except BaseException:  # such as Ctrl-C between the two
+            forward.mark(between, counter)
+            raise
+
+    return solve
 
 
 def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:

@@ -158,10 +158,19 @@ KERNEL(solve_level, Rows rows, Index first_slice, const T* b, T* x) {
     }
 }
 
+__device__ inline T awaited_mark() {
+    T mark;
+    memset(&mark, 0xff, sizeof(T));
+    return mark;
+}
+
 // All levels in one launch, for each of `width` columns. The counter and `known` start with every
-// bit set. Where positions are rows, `known` may be x itself, and levels may run `backward`.
+// bit set. Where positions are rows, `known` may be x itself, and levels may run `backward`; and
+// the same start is made for the solve that comes next, if it is given. With blocks of one row,
+// `next_known` may be b.
 KERNEL(solve_waiting, Rows rows, Index slices, Index backward, Index width, const T* b, T* x,
-       T* known, int* counter) {
+       T* known, int* counter, T* next_known, int* next_counter) {
+    if (next_counter && thread_id() == 0) *next_counter = -1;
     for (Index first; (first = next_ticket(counter) * WARPS) < slices * width;) {
         const Index item = first + threadIdx.x / 32;
         if (item >= slices * width) continue;
@@ -173,12 +182,11 @@ KERNEL(solve_waiting, Rows rows, Index slices, Index backward, Index width, cons
         if (position < 0) continue;
         publish(mine + position, value);
         if (x != known) x[row * width + j] = value;
+        if (next_known) next_known[position] = awaited_mark();
     }
 }
 
 KERNEL(mark_awaited, T* known, int* counter) {
-    T awaited;
-    memset(&awaited, 0xff, sizeof(T));
-    FOR_EACH(i) known[i] = awaited;
+    FOR_EACH(i) known[i] = awaited_mark();
     if (thread_id() == 0) *counter = -1;
 }
