@@ -57,7 +57,7 @@ def announce_launches() -> None:
 
 
 def leave_steps_unrecorded() -> None:
-    """The sanitizer cannot follow a while node, so its last kernel is launched by itself."""
+    """The sanitizer can crash in a while node, so the node's last kernel is launched by itself."""
     construct = DeviceLoop.__init__
 
     def construct_and_run(self: DeviceLoop, *arguments: Any) -> None:
