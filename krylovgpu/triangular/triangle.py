@@ -44,9 +44,8 @@ class Triangle:
 
     def cut(self, backend: Backend, source_values: Array) -> Csr:
         values = source_values if self.whole else backend.take(source_values, self.sources.values)
-        return self.sources.with_values(
-            values.conj() if self.conjugated and values.dtype.kind == "c" else values
-        )
+        triangle = self.sources.with_values(values)
+        return triangle.conjugated() if self.conjugated else triangle
 
     def solver(self, backend: Backend, source_values: Array, **layout: Any) -> TriangularSolver:
         known = TriangleLayout(self.lower, self.unit, **layout)

@@ -18,6 +18,11 @@ _LONGEST_SLICED_ROW = 255  # lengths are stored in a byte
 _SEGMENT_ENTRIES = 1024
 # For each entry of a slice's longest row: the most that pay, and the most that the survey counts.
 _MOST_DIAGONALS_AN_ENTRY, _MOST_DIAGONALS_COUNTED = 1.75, 3
+_SLICED_LAYOUTS: dict[str, dict[str, Any]] = {
+    "diagonals": {"BY_DIAGONALS": 1},
+    "short": {"BY_DIAGONALS": 0, "OFFSET": "short"},
+    "int": {"BY_DIAGONALS": 0, "OFFSET": "int"},
+}
 
 
 def store(csr: Csr) -> Matrix:
@@ -88,10 +93,7 @@ class SlicedMatrix:
         starts = cupy.empty(_slice_count(csr), np.int32)
         self._arrays = (starts, self._lengths, self._values, *columns)
         self._slices, self._width, n = as_struct(*self._arrays), csr.columns, csr.n
-        self.layout, defines = (
-            layout,
-            {"BY_DIAGONALS": int(layout == "diagonals"), "OFFSET": layout},
-        )
+        self.layout, defines = layout, _SLICED_LAYOUTS[layout]
         self._kernels, self._summing = (
             _ByVector("sliced", lambda _: n, csr.dtype, sums, **defines) for sums in (0, 2)
         )

@@ -154,7 +154,9 @@ class _InPlace(NamedTuple):
 
 def in_turn(first: TriangularSolver, second: TriangularSolver, between: Array) -> Apply | None:
     """Each solve marks the other's unknowns as awaited, which spares two launches of four."""
-    forward, backward = (getattr(solver, "in_place_by_rows", None) for solver in (first, second))
+    if not (isinstance(first, Substitution) and isinstance(second, Substitution)):
+        return None
+    forward, backward = first.in_place_by_rows, second.in_place_by_rows
     if not (forward and backward):
         return None
     counter = cupy.empty_like(forward.counter)

@@ -12,7 +12,7 @@ from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.options import refuse_complex
 from krylovgpu.preconditioners.amg.coarsening import Coarsening, Step
 from krylovgpu.preconditioners.amg.galerkin import Galerkin
-from krylovgpu.preconditioners.amg.level import Level, scaled
+from krylovgpu.preconditioners.amg.level import Level, scaled, squared_entries
 
 _NAME = "the PyAMG hierarchy"
 
@@ -85,7 +85,7 @@ class _GivenTransfer:
 
     def __init__(self, backend: Backend, R: Csr, P: Csr) -> None:
         self._backend, self.R, self.P = backend, R, P
-        self._squares = backend.matrix(backend.transpose(P.with_values(P.values * P.values.conj())))
+        self._squares = backend.matrix(backend.transpose(squared_entries(P)))
 
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
         backend, fine = self._backend, level.modes[:, 0]

@@ -3,6 +3,7 @@
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.protocol import Backend, Relaxation
 from krylovgpu.preconditioners.amg.hierarchy import Operators
+from krylovgpu.preconditioners.amg.level import squared_entries
 
 # A cycle's rounding errors grow with what it amplifies, which is about the condition number.
 _MOST_AMPLIFICATION = 1e7
@@ -34,7 +35,7 @@ def _squared_norms(backend: Backend, operators: Operators) -> list[Array]:
     squares = [backend.xp.ones_like(operators.weights[0])]
     for R in (matrices["R"] for matrices in operators.matrices[:-1]):
         squares.append(backend.xp.empty(R.n, R.dtype))
-        squared = backend.matrix(R.with_values(R.values * R.values.conj()))
+        squared = backend.matrix(squared_entries(R))
         squared.relax(squares[-2], squares[-1], Relaxation())
     return squares[1:]
 
