@@ -72,6 +72,9 @@ def real_methods(device: str) -> None:
     _each_method(A, device)
     _steps(kg.BiCGStab(A, preconditioner=kg.BlockJacobi(4), device=device), A, 16)
 
+    lopsided = sp.csr_array(A + 1e-20 * sp.eye_array(A.shape[0], k=-2))  # Hermitian to rounding
+    _steps(kg.CG(lopsided, device=device), lopsided)
+
     entries = A.tocoo()
     twice = [np.tile(array, 2) for array in (entries.data / 2, entries.row, entries.col)]
     _steps(kg.CG(sp.coo_array((twice[0], twice[1:])), device=device), A)

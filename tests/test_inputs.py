@@ -6,7 +6,16 @@ import scipy.sparse as sp
 
 import krylovgpu as kg
 from krylovgpu.backends.cuda import probe
-from tests.support import assert_close, dominant, host, on, random_values, residual, tridiagonal
+from tests.support import (
+    arrow,
+    assert_close,
+    dominant,
+    host,
+    on,
+    random_values,
+    residual,
+    tridiagonal,
+)
 
 A = dominant(40, "float64", hermitian=False)
 B = random_values(40, "float64", seed=1)
@@ -255,6 +264,33 @@ def test_hermitian_check(build, device):
     rounded = tridiagonal(9, -1, 2, -1 - 1e-15).tolil()
     rounded[0, 5] = 1e-17
     assert build(rounded, device=device).shape == (9, 9)
+
+
+SYMMETRIC = {
+    "grid": lambda: kg.gallery.diffusion((9, 8, 7), full=True),
+    "blocks": lambda: kg.gallery.elasticity((5, 4, 4)),
+    "cloud": lambda: kg.gallery.cloud(500),
+    "long row": lambda: arrow(600),
+    "empty rows": lambda: sp.block_diag([sp.csr_array((3, 3)), tridiagonal(90), [[0]]], "csr"),
+}
+
+
+@pytest.mark.parametrize("name", SYMMETRIC)
+def test_hermitian_check_names_the_first_entry_that_the_dense_definition_does(name, device):
+    clean, rng = SYMMETRIC[name]().toarray(), np.random.default_rng(0)
+    kg.CG(sp.csr_array(clean), device=device)
+    stored, free = np.argwhere(clean - np.diag(np.diag(clean))), np.argwhere(clean == 0)
+    above, below = (free[side(*free.T)] for side in (np.less, np.greater))
+    # An entry added on each side leaves the two halves equally large.
+    for spoilt in [(stored,), (above,), (below,), (above, below), (stored, below)] * 4:
+        dense = clean.copy()
+        for places in spoilt:
+            dense[tuple(rng.choice(places))] += abs(clean).max()
+        roots = np.sqrt(abs(np.diag(dense)))
+        differs = abs(dense - dense.T) > 1e-8 * np.maximum(abs(dense), np.outer(roots, roots))
+        row, column = np.argwhere(differs & (dense != 0))[0]
+        with pytest.raises(kg.InputError, match=rf"but A\[{row}, {column}\] is"):
+            kg.CG(sp.csr_array(dense), device=device)
 
 
 def test_too_many_entries_are_refused_before_any_copy(device):

@@ -129,10 +129,14 @@ class CudaBackend:
         return out
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
+        kernels = Kernels("structure", csr.nnz, csr.dtype)
+        test = (csr.indptr, csr.n, csr.indices, csr.values, roots, tolerance)
+        report = Report(kernels.most_blocks, 2)
+        kernels.compare_halves(*test, report.pointer)
+        if not report.read().sum(axis=0).any():
+            return None
         first = cupy.full(1, MAX_ENTRIES, np.int32)
-        Kernels("structure", csr.nnz, csr.dtype).first_asymmetry(
-            csr.indptr, csr.n, csr.indices, csr.values, roots, tolerance, first
-        )
+        kernels.first_asymmetry(*test, first)
         position = first.item()
         return None if position == MAX_ENTRIES else position
 

@@ -39,14 +39,47 @@ KERNEL(take, const T* __restrict__ values, const int* __restrict__ places, T* __
     FOR_EACH(k) out[k] = places[k] < 0 ? T(0) : values[places[k]];
 }
 
-KERNEL(first_asymmetry, const int* indptr, Index rows, const int* indices, const T* values,
-       const Real* roots, double tolerance, int* first) {
+// Where (column, row) is stored, or −1, for the entry k at (row, column). On a grid it lies as far
+// from the end of its row as k from the start of its own, give or take a few columns of a block.
+__device__ int find_mirror(const int* indptr, const int* indices, int k, int row, int column) {
+    const int first = indptr[column], last = indptr[column + 1] - 1;
+    if (last < first) return -1;
+    const int near = max(first, last - (k - indptr[row]));
+    const int guess = max(Index(first), min(Index(last), Index(near) + row - indices[near]));
+    return indices[guess] == row ? guess : find(indptr, indices, column, row);
+}
+
+#define SYMMETRY_TEST \
+    const int *indptr, Index rows, const int *indices, const T *values, const Real *roots, double tolerance
+
+__device__ bool differ(T value, T mirror, const Real* roots, int row, int column, double tolerance) {
+    const double gap = magnitude(value - conjugate(mirror));
+    return gap > 0 && gap > tolerance * fmax(magnitude(value), double(roots[row]) * roots[column]);
+}
+
+// The usual case in half the searches. A block reports whether an entry on or above the diagonal
+// differs from its mirror or has none, and how many more entries it met above than below.
+KERNEL(compare_halves, SYMMETRY_TEST, Index* report) {
+    int doubts = 0, surplus = 0;
+    for_each_entry(n, indptr, rows, [&](Index k, int row) {
+        if (doubts) return;
+        const int column = indices[k];
+        surplus += (column > row) - (column < row);
+        if (column < row) return;
+        const int mirror = column == row ? k : find_mirror(indptr, indices, k, row, column);
+        doubts = mirror < 0 || differ(values[k], values[mirror], roots, row, column, tolerance) ||
+                 differ(values[mirror], values[k], roots, row, column, tolerance);
+    });
+    sum_before(surplus, surplus);
+    report_block(report, block_max(doubts), surplus);
+}
+
+KERNEL(first_asymmetry, SYMMETRY_TEST, int* first) {
     bool found = false;
     for_each_entry(n, indptr, rows, [&](Index k, int row) {
         if (found) return;
-        const int column = indices[k], mirror = find(indptr, indices, column, row);
-        const double gap = magnitude(mirror < 0 ? values[k] : values[k] - conjugate(values[mirror]));
-        found = gap > tolerance * fmax(magnitude(values[k]), double(roots[row]) * roots[column]);
+        const int column = indices[k], mirror = find_mirror(indptr, indices, k, row, column);
+        found = differ(values[k], mirror < 0 ? T(0) : values[mirror], roots, row, column, tolerance);
         if (found) atomicMin(first, int(k));
     });
 }
