@@ -70,6 +70,15 @@ def test_large_triangles_before_and_after_an_update(name, lower, where):
         assert where["method"] == "cusparse" or plan.solve(b).tobytes() == y.tobytes()
 
 
+@pytest.mark.parametrize("side", [30, 75])  # a GPU marks large ones in a launch of their own
+def test_no_solve_sees_the_unknowns_of_an_earlier_one(side, where):
+    T = sp.tril(kg.gallery.poisson((side,) * 3))
+    plan = kg.TriangularPlan(T, **where)
+    for seed in range(5):
+        b = random_values(T.shape[0], "float64", seed)
+        assert_close(T @ plan.solve(b), b, 1e-13)
+
+
 def test_cpu_shares_wide_levels_among_threads_and_leaves_chains_to_one():
     for name, threaded in {"grid": True, "wide levels": True, "chain": False}.items():
         (solver,) = kg.TriangularPlan(LARGE[name](), device="cpu")._solvers.values()

@@ -21,6 +21,8 @@ _MOST_INPUTS_AT_ONCE = 16
 _GROUPS_IN_FLIGHT = 8
 # With fewer groups than this, or with more rows in each, launches cost less than marking x.
 _FEWEST_STREAMED_GROUPS, _WIDEST_STREAMED = 4, 1_000_000
+# Up to here, a launch to mark the unknowns costs more than two buffers that mark each other.
+_MOST_ALTERNATING_ROWS = 400_000
 
 
 def suits(csr: Csr, layout: TriangleLayout) -> bool:
@@ -122,22 +124,26 @@ class Substitution:
     def _by_waiting(self, width: int) -> Apply:
         in_flight = _LEVELS_IN_FLIGHT if width == 1 else _LEVELS_IN_FLIGHT_A_COLUMN * width
         kernels = self._kernels(in_flight * self._level_threads)
-        rows, slices = self._rows, self._slices
-        known = cupy.empty(self._n * width + 1, self._dtype)
-        counter = known[-1:]
+        size = self._n * width
+        alternate = width == 1 and size <= _MOST_ALTERNATING_ROWS
+        buffers = cupy.empty((1 + alternate) * size + 1, self._dtype)
+        known, spare = buffers[:size], buffers[size:-1] if alternate else None
+        walk = (self._rows, self._slices, 0, width, buffers[-1:], int(alternate))
+        mark = partial(buffers.data.memset_async, 0xFF, buffers.nbytes)
+        if alternate:
+            mark()
 
         def solve(b: Array, x: Array) -> None:
-            known.data.memset_async(0xFF, known.nbytes)
-            kernels.solve_waiting(rows, slices, 0, width, b, x, known, counter, None, None)
+            if not alternate:
+                mark()
+            kernels.solve_waiting(*walk, b, x, known, spare)
 
         return solve
 
     def _by_waiting_in_place(self) -> "_InPlace":
         solve = self._kernels(_GROUPS_IN_FLIGHT * self._level_threads).solve_waiting
-        walk = (self._rows, self._slices, int(not self._lower), 1)
-        return _InPlace(
-            self._kernels(self._n).mark_awaited, partial(solve, *walk), cupy.empty(1, np.int32)
-        )
+        walk = (self._rows, self._slices, int(not self._lower), 1, cupy.full(1, -1, np.int32), 0)
+        return _InPlace(self._kernels(self._n).mark_awaited, partial(solve, *walk))
 
 
 class _InPlace(NamedTuple):
@@ -145,11 +151,10 @@ class _InPlace(NamedTuple):
 
     mark: Callable[..., None]
     wait: Callable[..., None]
-    counter: Array
 
     def solve(self, b: Array, x: Array) -> None:
-        self.mark(x, self.counter)
-        self.wait(b, x, x, self.counter, None, None)
+        self.mark(x)
+        self.wait(b, x, x, None)
 
 
 def in_turn(first: TriangularSolver, second: TriangularSolver, between: Array) -> Apply | None:
@@ -159,15 +164,14 @@ def in_turn(first: TriangularSolver, second: TriangularSolver, between: Array) -
     forward, backward = first.in_place_by_rows, second.in_place_by_rows
     if not (forward and backward):
         return None
-    counter = cupy.empty_like(forward.counter)
-    forward.mark(between, counter)
+    forward.mark(between)
 
     def solve(b: Array, x: Array) -> None:
         try:
-            forward.wait(b, between, between, counter, x, backward.counter)
-            backward.wait(between, x, x, backward.counter, between, counter)
+            forward.wait(b, between, between, x)
+            backward.wait(between, x, x, between)
         except BaseException:  # such as Ctrl-C between the two
-            forward.mark(between, counter)
+            forward.mark(between)
             raise
 
     return solve

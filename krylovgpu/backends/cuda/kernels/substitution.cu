@@ -164,29 +164,34 @@ __device__ inline T awaited_mark() {
     return mark;
 }
 
-// All levels in one launch, for each of `width` columns. The counter and `known` start with every
-// bit set. Where positions are rows, `known` may be x itself, and levels may run `backward`; and
-// the same start is made for the solve that comes next, if it is given. With blocks of one row,
-// `next_known` may be b.
-KERNEL(solve_waiting, Rows rows, Index slices, Index backward, Index width, const T* b, T* x,
-       T* known, int* counter, T* next_known, int* next_counter) {
-    if (next_counter && thread_id() == 0) *next_counter = -1;
-    for (Index first; (first = next_ticket(counter) * WARPS) < slices * width;) {
-        const Index item = first + threadIdx.x / 32;
-        if (item >= slices * width) continue;
+// All levels in one launch, for each of `width` columns. `known` starts with every bit set, and
+// `next_known`, if given, ends so; with blocks of one row, it may be b. Where positions are rows,
+// `known` may be x itself, and levels may run `backward`.
+//
+// Each block draws one ticket too many, so a launch always draws the same number, and the counter
+// comes round by itself. With `alternate` that takes two launches, and the second swaps the buffers.
+KERNEL(solve_waiting, Rows rows, Index slices, Index backward, Index width, int* counter,
+       Index alternate, const T* b, T* x, T* known, T* next_known) {
+    const Index items = slices * width;
+    const unsigned draws = (items + WARPS - 1) / WARPS + gridDim.x;
+    while (true) {
+        const unsigned ticket = next_ticket(counter, (1 + alternate) * draws - 1);
+        const bool swaps = ticket >= draws;
+        const Index first = Index(swaps ? ticket - draws : ticket) * WARPS, item = first + threadIdx.x / 32;
+        if (first >= items) return;
+        if (item >= items) continue;
         const Index turn = width == 1 ? item : item / width, j = item - turn * width;
         const Index slice = backward ? slices - 1 - turn : turn;
         const int position = rows.position(slice), row = rows.row(position);
-        T* mine = known + j * rows.count;
+        T* mine = (swaps ? next_known : known) + j * rows.count;
         const T value = solve_row<true>(rows, slice, position, row, b + j, width, mine);
         if (position < 0) continue;
         publish(mine + position, value);
         if (x != known) x[row * width + j] = value;
-        if (next_known) next_known[position] = awaited_mark();
+        if (next_known) (swaps ? known : next_known)[position] = awaited_mark();
     }
 }
 
-KERNEL(mark_awaited, T* known, int* counter) {
+KERNEL(mark_awaited, T* known) {
     FOR_EACH(i) known[i] = awaited_mark();
-    if (thread_id() == 0) *counter = -1;
 }

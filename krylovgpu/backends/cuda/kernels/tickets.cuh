@@ -2,11 +2,14 @@
 // running, and waits only for earlier work. So whatever is waited for is being done, however few
 // blocks a busy GPU runs at once.
 
-// The counter starts at −1. The whole block must call.
-__device__ inline Index next_ticket(int* counter) {
-    __shared__ int ticket;
+// The counter starts with every bit set, and after `last` comes 0. The whole block must call.
+__device__ inline Index next_ticket(int* counter, unsigned last = ~0u) {
+    __shared__ unsigned ticket;
     __syncthreads();
-    if (threadIdx.x == 0) ticket = atomicAdd(counter, 1) + 1;
+    if (threadIdx.x == 0) {
+        const unsigned before = atomicInc(reinterpret_cast<unsigned*>(counter), last);
+        ticket = before >= last ? 0 : before + 1;
+    }
     __syncthreads();
     return ticket;
 }
