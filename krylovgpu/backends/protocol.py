@@ -103,7 +103,7 @@ class TriangleLayout:
     block: int = 1  # the triangle was cut from full blocks of this size, the diagonal ones too
     groups: tuple[int, ...] | None = None  # bounds of row ranges whose blocks are independent
     single: bool = False  # entries may be stored in single precision
-    method: str = "auto"
+    method: str = "auto"  # anything else only without `groups`
 
 
 class TriangularSolver(Protocol):

@@ -14,7 +14,7 @@ from krylovgpu.backends.cuda.launch import Kernels, as_struct
 from krylovgpu.backends.protocol import Apply, TriangleLayout, TriangularSolver
 
 _MOST_LAUNCHES = 64
-_LONGEST_ROW = 128  # in strips; a thread walks a whole row, which SpSV shares out
+_LONGEST_ROW = 128  # in strips, as a byte; a thread walks a whole row, which SpSV shares out
 # Rows load their entries while they wait, but too many of them slow the cache with their polling.
 _LEVELS_IN_FLIGHT, _LEVELS_IN_FLIGHT_A_COLUMN = 8, 4
 _MOST_INPUTS_AT_ONCE = 16
@@ -57,6 +57,7 @@ class Substitution:
         else:
             bounds = np.array(layout.groups)
         slice_positions, first_slices = _cut_slices(bounds)
+        self._slices, self._dtype = int(first_slices[-1]), csr.dtype
         ends = cupy.zeros(csr.n + 1, np.int32)
         ends[1:] = cupy.cumsum(lengths, dtype=np.int32)
         strips = int(ends[-1])
@@ -65,7 +66,7 @@ class Substitution:
         self._arrays = (
             slice_positions,
             ends[slice_positions],
-            lengths,
+            lengths if self._waits else cupy.empty(32 * self._slices, np.uint8),
             order,
             cupy.empty(strips, np.int32),
             cupy.empty((block, strips), weight_type),
@@ -73,7 +74,6 @@ class Substitution:
         )
         self._rows = as_struct(csr.n, strips, *self._arrays)
         self._source = (positions, int(layout.lower), int(layout.unit), csr.indptr, csr.indices)
-        self._slices, self._dtype = int(first_slices[-1]), csr.dtype
         # A waiting row is quickest if it has loaded everything when its last input arrives.
         longest = int(lengths.max()) if self._waits and csr.n else 0
         at_once = 4 if longest <= 4 else 8 if longest <= 8 else _MOST_INPUTS_AT_ONCE
@@ -82,6 +82,7 @@ class Substitution:
             "substitution",
             dtype=csr.dtype,
             BLOCK=block,
+            GROUPED=int(not self._waits),
             STRIPS_AT_ONCE=max(1, min(at_once, _MOST_INPUTS_AT_ONCE // block)),
             WEIGHT_REAL="float" if np.finfo(weight_type).bits == 32 else "double",
         )

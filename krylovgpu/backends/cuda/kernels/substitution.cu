@@ -4,6 +4,9 @@
 // independent too, and nothing is left to divide once a row's inputs arrive:
 //     xᵢ = Σ inverses · (its block of b) − Σ over its strips of weights · (a block of x)
 // A strip is one row of an off-diagonal block: one column index and BLOCK weights.
+//
+// GROUPED rows come in level order already, as colours do. Their levels are few and wide, so time
+// goes to each thread's chain of loads, and less to waiting for other rows.
 
 #include "slices.cuh"
 #include "tickets.cuh"
@@ -14,11 +17,18 @@ using Weight = Complex<WEIGHT_REAL>;
 using Weight = WEIGHT_REAL;
 #endif
 
+#if GROUPED
+using Length = unsigned char;  // one for each lane of a slice, so its place depends on no other load
+#else
+using Length = int;  // one for each position
+#endif
+
 // A position is a row's place in level order. Arrays with BLOCK values an item hold BLOCK planes.
 struct Rows {
     Index count, strips;
-    const int *slice_positions, *slice_strips, *lengths;
-    const int* order;  // the row at each position; null if they are the same
+    const int *slice_positions, *slice_strips;
+    Length* lengths;
+    const int* order;  // the row at each position, unless GROUPED
     int* columns;      // as positions
     Weight* weights;
     T* inverses;       // null for ones
@@ -27,9 +37,10 @@ struct Rows {
         const int mine = slice_positions[slice] + lane_id();
         return mine < slice_positions[slice + 1] ? mine : -1;
     }
-    __device__ int row(int position) const { return position < 0 ? 0 : order ? order[position] : position; }
+    __device__ int row(int position) const { return position < 0 ? 0 : GROUPED ? position : order[position]; }
     __device__ RowWalk walk(Index slice, int position) const {
-        return {unsigned(slice_strips[slice]), position < 0 ? 0 : lengths[position]};
+        const int length = GROUPED ? lengths[32 * slice + lane_id()] : position < 0 ? 0 : lengths[position];
+        return {unsigned(slice_strips[slice]), length};
     }
 };
 
@@ -37,9 +48,9 @@ struct Rows {
 KERNEL(fill, Rows rows, const int* positions, Index lower, Index unit, const int* indptr,
        const int* indices, const T* values) {
     FOR_EACH(i) {
-        const int position = rows.position(i / 32);
+        const int position = rows.position(i / 32), row = rows.row(position);
+        if (GROUPED) rows.lengths[i] = position < 0 ? 0 : (indptr[row + 1] - indptr[row] - !unit) / BLOCK;
         RowWalk walk = rows.walk(i / 32, position);
-        const int row = rows.row(position);
         const int* pointers = indptr + row - row % BLOCK;
         T inverse[BLOCK];  // solves  inverse · (the diagonal block) = this row of the identity
         for (int step = 0; step < BLOCK && position >= 0; ++step) {
@@ -60,7 +71,7 @@ KERNEL(fill, Rows rows, const int* positions, Index lower, Index unit, const int
                 return lower ? pointers[s] + k * BLOCK : pointers[s + 1] - (k + 1) * BLOCK;
             };
             const int column = indices[strip(0)];
-            rows.columns[place] = positions ? positions[column] : column;
+            rows.columns[place] = GROUPED ? column : positions[column];
             for (int c = 0; c < BLOCK; ++c) {
                 T sum = T(0);
                 for (int s = 0; s < BLOCK; ++s) sum += inverse[s] * values[strip(s) + c];
@@ -88,6 +99,20 @@ template <class R> __device__ void publish(Complex<R>* p, Complex<R> a) {
     publish(&p->im, a.im);
 }
 
+// The strips of a row from k on that are loaded together. The whole warp must call.
+struct Round {
+    unsigned place[STRIPS_AT_ONCE];
+    int column[STRIPS_AT_ONCE];  // −1 past the row's end
+
+    __device__ void load(const Rows& rows, RowWalk& walk, int k) {
+#pragma unroll
+        for (int e = 0; e < STRIPS_AT_ONCE; ++e) {
+            place[e] = walk.place(k + e);
+            column[e] = k + e < walk.length ? load_once(rows.columns + place[e]) : -1;
+        }
+    }
+};
+
 // b has `stride` columns; `known` holds unknowns by position. The whole warp must call.
 template <bool WAITS>
 __device__ T solve_row(const Rows& rows, Index slice, int position, int row, const T* b,
@@ -101,22 +126,19 @@ __device__ T solve_row(const Rows& rows, Index slice, int position, int row, con
             sum += rows.inverses ? load_once(rows.inverses + c * rows.count + position) * given : given;
         }
     }
+    Round next;
+    if (GROUPED) next.load(rows, walk, 0);
     for (int k = 0; walk.any_row_has(k); k += STRIPS_AT_ONCE) {
-        int column[STRIPS_AT_ONCE];
+        if (!GROUPED) next.load(rows, walk, k);
+        const Round round = next;
+        const int* column = round.column;
         Weight weight[STRIPS_AT_ONCE][BLOCK];
         T input[STRIPS_AT_ONCE][BLOCK];
-#pragma unroll
-        for (int e = 0; e < STRIPS_AT_ONCE; ++e) {
-            const unsigned place = walk.place(k + e);
-            const bool has = k + e < walk.length;
-            column[e] = has ? load_once(rows.columns + place) : -1;
-#pragma unroll
-            for (int c = 0; c < BLOCK; ++c)
-                weight[e][c] = has ? load_once(rows.weights + c * rows.strips + place) : Weight(0);
-        }
 #define FOR_INPUTS _Pragma("unroll") for (int e = 0; e < STRIPS_AT_ONCE; ++e) _Pragma("unroll") for (int c = 0; c < BLOCK; ++c)
+        FOR_INPUTS weight[e][c] = k + e < walk.length ? load_once(rows.weights + c * rows.strips + round.place[e]) : Weight(0);
         // An unknown is written once, so the L1 cache holds either that or the mark.
         FOR_INPUTS input[e][c] = column[e] < 0 ? T(0) : known[column[e] + c];
+        if (GROUPED) next.load(rows, walk, k + STRIPS_AT_ONCE);  // while the inputs are on their way
         while (WAITS) {
             bool awaited = false;
             FOR_INPUTS awaited |= is_awaited(input[e][c]);
@@ -128,7 +150,7 @@ __device__ T solve_row(const Rows& rows, Index slice, int position, int row, con
     return sum;
 }
 
-// One level, where positions are rows; n is 32 for each of its slices.
+// One level of GROUPED rows; n is 32 for each of its slices.
 KERNEL(solve_level, Rows rows, Index first_slice, const T* b, T* x) {
     FOR_EACH(i) {
         const Index slice = first_slice + i / 32;
@@ -165,18 +187,19 @@ __device__ inline T awaited_mark() {
 }
 
 // All levels in one launch, for each of `width` columns. `known` starts with every bit set, and
-// `next_known`, if given, ends so; with blocks of one row, it may be b. Where positions are rows,
+// `next_known`, if given, ends so; with blocks of one row, it may be b. For GROUPED rows,
 // `known` may be x itself, and levels may run `backward`.
 //
 // Each block draws one ticket too many, so a launch always draws the same number, and the counter
 // comes round by itself. With `alternate` that takes two launches, and the second swaps the buffers.
+// GROUPED rows never alternate: the choice alone would cost them 3%.
 KERNEL(solve_waiting, Rows rows, Index slices, Index backward, Index width, int* counter,
        Index alternate, const T* b, T* x, T* known, T* next_known) {
     const Index items = slices * width;
     const unsigned draws = (items + WARPS - 1) / WARPS + gridDim.x;
     while (true) {
         const unsigned ticket = next_ticket(counter, (1 + alternate) * draws - 1);
-        const bool swaps = ticket >= draws;
+        const bool swaps = !GROUPED && ticket >= draws;
         const Index first = Index(swaps ? ticket - draws : ticket) * WARPS, item = first + threadIdx.x / 32;
         if (first >= items) return;
         if (item >= items) continue;
