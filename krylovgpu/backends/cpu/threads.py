@@ -20,7 +20,7 @@ Rows: TypeAlias = tuple[int, int]  # the first and the end
 CHUNK_ROWS = 2048
 _THREADED_FROM_CHUNKS = 8
 _ENTRIES_A_THREAD = 300_000  # fewer do not pay for starting it
-_SPINS = 1000
+_SPINS = 5000  # with fewer, threads can fall asleep between kernels, and waking them is slow
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 # Numba's fallback threading layer aborts the process when two threads launch kernels at once.
