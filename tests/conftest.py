@@ -22,6 +22,12 @@ def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail where GPU tests would skip")
 
 
+def pytest_configure(config):
+    # Workers inherit this. OpenBLAS crawls when its threads have to share cores.
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (reason := probe.obstacle()):
         end = pytest.fail if item.config.getoption("--require-gpu") else pytest.skip

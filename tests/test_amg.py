@@ -177,10 +177,12 @@ def test_small_aggregates_are_not_taken_for_a_large_condition_number(device):
 
 
 def test_the_stated_condition_number_is_a_close_bound_from_below(device):
-    A = gallery.jumps((40, 40), contrast=1e8) * (1 + 0j)
+    A = gallery.jumps((40, 40), contrast=1e8)
     roots = sp.diags_array(A.diagonal() ** -0.5)
-    exact = np.linalg.cond((roots @ A @ roots).toarray())
-    (note,) = (n for n in kg.AMG(coarse_rows=50).build(A, device).notes if "condition" in n)
+    spectrum = np.linalg.eigvalsh((roots @ A @ roots).toarray())
+    exact = spectrum[-1] / spectrum[0]
+    notes = kg.AMG(coarse_rows=50).build(A.astype(complex), device).notes
+    (note,) = (n for n in notes if "condition" in n)
     assert exact / 30 <= float(note.split("above ")[1].split(",")[0]) <= exact
 
 
