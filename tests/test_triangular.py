@@ -137,6 +137,19 @@ def test_nothing_in_the_other_triangle_matters(lower, device):
     assert_close(T @ expected, b, 1e-15)
 
 
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_each_solve_checks_its_own_b(columns, where):
+    # A chain of levels keeps a GPU busy long after the host has queued its work.
+    T = sp.tril(tridiagonal(5_000))
+    plan, good = kg.TriangularPlan(T, **where), np.ones((5_000, *columns))
+    bad = good.copy()
+    bad[-1] = np.inf
+    for _ in range(3):
+        with pytest.raises(kg.InputError, match=r"b\[4999(, 0)?\] is inf"):
+            plan.solve(on(where["device"], bad))
+        assert_close(plan.solve(on(where["device"], T @ good)), good, 1e-13)
+
+
 def test_wider_b_is_not_cut_down(device):
     T, b = sp.tril(dominant(30, "float32", hermitian=False)), random_values(30, "complex128")
     plan = kg.TriangularPlan(T, device=device)

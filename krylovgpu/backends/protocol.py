@@ -53,6 +53,19 @@ class Loop(Protocol):
         """Go on from `done` steps for a fraction of a second at most; if `single`, by one step."""
 
 
+class FiniteTest(Protocol):
+    """Looks for NaN and infinity in contiguous arrays, for one thread at a time."""
+
+    def __call__(self, array: Array) -> bool:
+        """Whether there is none."""
+
+    def start(self, array: Array) -> None:
+        """Without waiting: `passed` has the answer once `Backend.active` has ended."""
+
+    @property
+    def passed(self) -> bool: ...
+
+
 class Operator(Protocol):
     """The matrix of a system, as solvers see it."""
 
@@ -178,8 +191,7 @@ class Backend(Protocol):
     def mailbox(self, length: int, dtype: DType, direct: bool) -> Mailbox:
         """`direct` says that the library can reach a GPU's memory."""
 
-    def finite_test(self) -> Callable[[Array], bool]:
-        """A test of contiguous arrays with the least delay, for one thread at a time."""
+    def finite_test(self) -> FiniteTest: ...
 
     def to_sparse(self, csr: Csr) -> Any:
         """A copy as this device's SciPy-like CSR object."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.protocol import Backend, TriangularSolver
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.properties import diagonal_places, invert_pivots, require_diagonal
@@ -84,7 +84,7 @@ class TriangularPlan:
             self._csr = csr
             self._layout = {"block": _usable_block(backend, csr), "method": method}
             self._solvers = {csr.dtype: self._triangle.solver(backend, csr.values, **self._layout)}
-            self._all_finite = backend.finite_test()
+            self._finite_test = backend.finite_test()
 
     @cached_property
     def levels(self) -> int:
@@ -100,18 +100,19 @@ class TriangularPlan:
         """
         given, backend = Vectors.checked("b", b, self.shape[0]), self._backend
         dtype = np.promote_types(self.dtype, given.dtype)
-        with self._lock, backend.active():
-            if dtype not in self._solvers:
-                values = self._csr.astype(dtype).values
-                self._solvers[dtype] = self._triangle.solver(backend, values, **self._layout)
-            rhs = backend.adopt(given.array, dtype)
-            y = backend.xp.ndarray(rhs.shape, dtype)
-            is_column = rhs.shape[1:] == (1,)
-            self._solvers[dtype].solve(*((rhs.ravel(), y.ravel()) if is_column else (rhs, y)))
-            # Queued behind the solve, because a small one takes less time than the full check.
-            if not self._all_finite(rhs):
-                given.finite_columns(backend, dtype)
-            return given.deliver(backend, y)
+        with self._lock:
+            with backend.active():
+                rhs = backend.adopt(given.array, dtype)
+                y = backend.xp.ndarray(rhs.shape, dtype)
+                is_column = rhs.shape[1:] == (1,)
+                self._solver(dtype).solve(*((rhs.ravel(), y.ravel()) if is_column else (rhs, y)))
+                # With `b` on the GPU, the host does both while the solve runs.
+                self._finite_test.start(rhs)
+                answer = given.deliver(backend, y)
+            if not self._finite_test.passed:
+                with backend.active():
+                    given.finite_columns(backend, dtype)
+        return answer
 
     def update(self, T: Any) -> None:
         """Take new values on the same pattern, or a part of it, with no new analysis."""
@@ -123,6 +124,12 @@ class TriangularPlan:
             for solver in self._solvers.values():
                 solver.set_values(values)
             self._csr.values[:] = csr.values
+
+    def _solver(self, dtype: DType) -> TriangularSolver:
+        if dtype not in self._solvers:
+            values = self._csr.astype(dtype).values
+            self._solvers[dtype] = self._triangle.solver(self._backend, values, **self._layout)
+        return self._solvers[dtype]
 
     def _check_diagonal(self, csr: Csr) -> None:
         if not self._triangle.unit:

@@ -14,6 +14,7 @@ from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.cpu import product, rearranging, structure, wavefront
 from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
+from krylovgpu.backends.cpu.finite import FiniteTest
 from krylovgpu.backends.cpu.loop import HostLoop
 from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
@@ -117,8 +118,8 @@ class CpuBackend:
     def mailbox(self, length: int, dtype: DType, direct: bool) -> _Mailbox:
         return _Mailbox(np.zeros(length, dtype))
 
-    def finite_test(self) -> Callable[[Array], bool]:
-        return lambda array: bool(np.isfinite(array).all())
+    def finite_test(self) -> FiniteTest:
+        return FiniteTest()
 
     def to_sparse(self, csr: Csr) -> Any:
         return sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)

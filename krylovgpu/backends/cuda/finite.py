@@ -11,9 +11,16 @@ class FiniteTest:
         self._kernels: dict[tuple[int, DType], Kernels] = {}
 
     def __call__(self, array: Array) -> bool:
+        self.start(array)
+        return not self._flag.read()[0]
+
+    def start(self, array: Array) -> None:
         key = (array.size, array.dtype)
         if key not in self._kernels:
             self._kernels[key] = Kernels("vectors", *key)
         self._flag.clear()
         self._kernels[key].flag_non_finite(array, self._flag.pointer)
-        return not self._flag.read()[0]
+
+    @property
+    def passed(self) -> bool:
+        return not self._flag.figures[0]

@@ -14,14 +14,14 @@ class Report:
     def __init__(self, *shape: int) -> None:
         size = math.prod(shape)
         self._memory = cupy.cuda.alloc_pinned_memory(8 * size)
-        self._figures = np.frombuffer(self._memory, np.int64, size).reshape(shape)
+        self.figures = np.frombuffer(self._memory, np.int64, size).reshape(shape)
         self.pointer = self._memory.ptr
         self.clear()
 
     def clear(self) -> None:
-        self._figures.fill(0)
+        self.figures.fill(0)
 
     def read(self) -> Array:
         """Wait for the kernels."""
         cupy.cuda.get_current_stream().synchronize()
-        return self._figures
+        return self.figures
