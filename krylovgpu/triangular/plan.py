@@ -83,7 +83,8 @@ class TriangularPlan:
             self._check_diagonal(csr)
             self._csr = csr
             self._layout = {"block": _usable_block(backend, csr), "method": method}
-            self._solvers = {csr.dtype: self._triangle.solver(backend, csr.values, **self._layout)}
+            self._solvers: dict[DType, TriangularSolver] = {}
+            self._solver(csr.dtype)  # so that the first solve needs no analysis
             self._finite_test = backend.finite_test()
 
     @cached_property
