@@ -9,14 +9,14 @@ from scipy.sparse import csr_array
 
 from krylovgpu.io.faults import FormatError
 from krylovgpu.io.limits import check_capacity, check_size
-from krylovgpu.io.petsc.scalars import scalar_type, stated_type
+from krylovgpu.io.petsc.scalars import decode, scalar_type, stated_type
 from krylovgpu.io.source import Arrays, Source
 from krylovgpu.io.structure import check_indices, check_pointers
 
 _VECTOR, _MATRIX, _INDEX_SET = 1211214, 1211216, 1211218
 _CLASSES = (_VECTOR, _MATRIX, _INDEX_SET)
 _DENSE = -1
-_SCALAR_WIDTHS = (4, 8, 16)
+_SCALAR_WIDTHS = (2, 4, 8, 16, 32)
 
 
 class _Object(NamedTuple):
@@ -57,7 +57,7 @@ def read(source: Source) -> Arrays:
         )
     raw = [file.scalar_bytes(item) for item in wanted]
     dtype = stated or scalar_type(raw, width)
-    values = [data.view(dtype) for data in raw]
+    values = [decode(data, dtype) for data in raw]
     if not matrices:
         return {"b": np.column_stack(values)}
     return dict(zip("Ab", [file.matrix(matrices[0], values[0]), *values[1:]], strict=False))

@@ -12,20 +12,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from krylovgpu.io.faults import FormatError
+from krylovgpu.io.petsc import quadruple
 
 _SAMPLE_SIZE = 4096
 # Random bits are within this many powers of two of a given single a quarter of the time.
 _NEAR_EXPONENTS, _CHANCE_OF_NEAR = 32, 0.25
 _BEYOND_DOUBT = 1e-6
 _ROUND_DIGITS = 12
-# The tail of a quadruple, read as an imaginary part, exceeds this a third of the time.
-_ABSURD = 1e100
+_REAL_QUADRUPLE, _COMPLEX_QUADRUPLE = np.dtype("V16"), np.dtype("V32")
 
 
 def stated_type(name: str) -> np.dtype[Any] | None:
     """The type that a file's name states, as NumPy or PETSc's own samples spell it."""
     words = set(re.findall(r"[a-z]+[0-9]*", name.lower()))
     types = {np.dtype(word) for word in words & {"float32", "float64", "complex64", "complex128"}}
+    if not types and {"real", "float128"} <= words:
+        return _REAL_QUADRUPLE
+    if not types and {"real", "float16"} <= words:
+        return np.dtype(">f2")
     if len(types) != 1:
         return None
     dtype = types.pop()
@@ -37,23 +41,40 @@ def stated_type(name: str) -> np.dtype[Any] | None:
 
 def scalar_type(raw: list[NDArray[np.uint8]], width: int) -> np.dtype[Any]:
     """The type of values that take `width` bytes each, from the bytes of one or more objects."""
-    pairs = np.concatenate([_sample(data) for data in raw])
+    if width == 32:
+        return _COMPLEX_QUADRUPLE
     if width == 16:
-        if any((abs(data.view(">f8")[1::2]) > _ABSURD).any() for data in raw):
-            raise _doubt("in quadruple precision, which is not read", "complex128")
+        if quadruple.may_be_quadruples(np.concatenate(raw).view(">c16")):
+            raise _ambiguity(
+                "reals in quadruple precision or complex doubles", "real-float128", "complex128"
+            )
         return np.dtype(">c16")
-    precision = _precision(pairs)
+    if width == 2:
+        raise _doubt("in half precision, or else the file is truncated", "real-float16")
+    precision = _precision(np.concatenate([_sample(data) for data in raw]))
     if width == 4:
         # A second object confirms the width.
         if precision == "double" and len(raw) == 1:
             raise _doubt("doubles, truncated halfway", "real-float32")
         return np.dtype(">f4")
     if precision == "unclear":
-        raise FormatError(
-            "the file is ambiguous: its values may be real doubles or complex singles, and PETSc "
-            "does not say which; put 'real-float64' or 'complex-float32' in the file's name"
-        )
+        raise _ambiguity("real doubles or complex singles", "real-float64", "complex-float32")
     return np.dtype(">f8" if precision == "double" else ">c8")
+
+
+def decode(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The values that these bytes hold. Quadruples are rounded to doubles."""
+    if dtype in (_REAL_QUADRUPLE, _COMPLEX_QUADRUPLE):
+        return quadruple.to_doubles(data).view(float if dtype == _REAL_QUADRUPLE else complex)
+    # SciPy's sparse arrays cannot hold half precision.
+    return data.view(dtype).astype(float) if dtype.itemsize == 2 else data.view(dtype)
+
+
+def _ambiguity(readings: str, first: str, second: str) -> FormatError:
+    return FormatError(
+        f"the file is ambiguous: its values may be {readings}, and PETSc does not say which; "
+        f"put '{first}' or '{second}' in the file's name"
+    )
 
 
 def _doubt(finding: str, word: str) -> FormatError:
