@@ -15,6 +15,7 @@ import pytest
 
 from krylovgpu import experiments, preconditioners
 from krylovgpu.experiments import report
+from krylovgpu.user_cache import cache_folder
 from tests.experiment_support import POISSON, Doomed, write_matrix
 from tests.support import ROOT, tridiagonal
 
@@ -78,6 +79,14 @@ class Collection(http.server.HTTPServer):
             self.wfile.write(self.server.archive)
 
 
+def keep_only_kernels(cache, monkeypatch):
+    """Move to a cache with no downloads, without compiling everything again."""
+    cache.mkdir()
+    if usual := cache_folder():
+        (cache / "kernels").symlink_to(usual / "kernels")
+    monkeypatch.setenv("KRYLOVGPU_CACHE", str(cache))
+
+
 @pytest.fixture
 def collection(tmp_path, monkeypatch):
     content = io.BytesIO()
@@ -87,7 +96,7 @@ def collection(tmp_path, monkeypatch):
     with Collection(content.getvalue()) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         monkeypatch.setenv("KRYLOVGPU_SUITESPARSE_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("KRYLOVGPU_CACHE", str(tmp_path / "cache"))
+        keep_only_kernels(tmp_path / "cache", monkeypatch)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
         server.shutdown()

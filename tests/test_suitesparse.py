@@ -123,7 +123,7 @@ def test_a_failed_download_leaves_nothing(mirror, tmp_path, answer, cause):
     mirror.answers["/MM/HB/b.tar.gz"] = answer
     with pytest.raises(InputError, match=f"^HB/b: the download from http://127.*{cause}"):
         fetch_suitesparse("HB/b")
-    assert list((tmp_path / "my caché").iterdir()) == []
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
     mirror.answers["/MM/HB/b.tar.gz"] = (200, ARCHIVE, {})
     assert fetch_suitesparse("HB/b").read_bytes() == ARCHIVE
 

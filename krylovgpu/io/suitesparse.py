@@ -2,12 +2,14 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
+from typing import BinaryIO
 
 from krylovgpu.errors import InputError
 from krylovgpu.io import archive
 from krylovgpu.io.source import open_source
+from krylovgpu.user_cache import cache_folder
+from krylovgpu.whole_files import replacing
 
 _COLLECTION = "https://sparse.tamu.edu/MM"
 _SILENT_SECONDS = 60
@@ -43,20 +45,15 @@ def fetch(name: str) -> Path:
         If the name is malformed or unknown, the cache cannot be written, or the download fails,
         is cut off or is not an archive. Nothing of it is then left in the cache.
     """
-    import pooch
-
     check_name(name)
-    cache = Path(os.environ.get("KRYLOVGPU_CACHE") or pooch.os_cache("krylovgpu")).expanduser()
-    path = cache.absolute() / "suitesparse" / f"{name}.tar.gz"
+    if (cache := cache_folder()) is None:
+        raise InputError(f"{name}: there is no home folder for the cache; set KRYLOVGPU_CACHE")
+    path = cache / "suitesparse" / f"{name}.tar.gz"
     try:
         if not path.is_file():
-            cache.mkdir(parents=True, exist_ok=True)
-            # On the cache's own disk, so that the file appears whole or not at all.
-            with tempfile.TemporaryDirectory(prefix="partial-", dir=cache) as folder:
-                download = Path(folder, path.name)
-                _download(name, download)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                download.replace(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                _download(name, file)
     except OSError as error:
         raise InputError(
             f"{name}: the cache {cache} cannot be written ({error.strerror}); "
@@ -65,22 +62,23 @@ def fetch(name: str) -> Path:
     return path
 
 
-def _download(name: str, path: Path) -> None:
+def _download(name: str, file: BinaryIO) -> None:
     import pooch
 
     mirror = os.environ.get("KRYLOVGPU_SUITESPARSE_URL") or _COLLECTION
     url = f"{mirror.rstrip('/')}/{name}.tar.gz"
     failed = f"{name}: the download from {url} failed"
-    with open(path, "wb") as file:
-        try:
-            # Unlike pooch.retrieve, this prints no advice about hashes, which the collection lacks.
-            pooch.HTTPDownloader(timeout=_SILENT_SECONDS, chunk_size=1 << 20)(url, file, None)
-        except (OSError, ValueError) as error:
-            if getattr(getattr(error, "response", None), "status_code", None) == 404:
-                raise InputError(
-                    f"{failed}: there is no such matrix (404); check its spelling and letter case"
-                ) from None
-            raise InputError(f"{failed}: {error}") from None
+    try:
+        # Unlike pooch.retrieve, this prints no advice about hashes, which the collection lacks.
+        pooch.HTTPDownloader(timeout=_SILENT_SECONDS, chunk_size=1 << 20)(url, file, None)
+    except (OSError, ValueError) as error:
+        if getattr(getattr(error, "response", None), "status_code", None) == 404:
+            raise InputError(
+                f"{failed}: there is no such matrix (404); check its spelling and letter case"
+            ) from None
+        raise InputError(f"{failed}: {error}") from None
+    file.flush()
+    path = Path(file.name)
     try:
         with open_source(path) as source:
             archive.check(source)

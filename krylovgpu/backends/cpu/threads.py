@@ -13,6 +13,7 @@ import numba
 import numpy as np
 
 from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.cpu.disk_cache import DiskCache
 
 Rows: TypeAlias = tuple[int, int]  # the first and the end
 
@@ -21,7 +22,6 @@ CHUNK_ROWS = 2048
 _THREADED_FROM_CHUNKS = 8
 _ENTRIES_A_THREAD = 300_000  # fewer do not pay for starting it
 _SPINS = 5000  # with fewer, threads can fall asleep between kernels, and waking them is slow
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 # Numba's fallback threading layer aborts the process when two threads launch kernels at once.
 _launch_lock = threading.Lock()
@@ -43,24 +43,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_give_up_inherited_threads)
 
 
+def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    kernel = numba.njit(function, nogil=True, error_model="numpy", **options)
+    kernel._cache = DiskCache(kernel)
+    return kernel
+
+
 def serial(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that runs on one thread, or that other kernels call."""
-    return numba.njit(function, fastmath=False, **_OPTIONS)
+    return _compile(function, fastmath=False)
 
 
 def reordering(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `serial`, with sums in whichever order vectorises."""
-    return numba.njit(function, fastmath={"reassoc"}, **_OPTIONS)
+    return _compile(function, fastmath={"reassoc"})
 
 
 def fusing(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `serial`, with fused multiply-adds, which shorten chains of dependent rows."""
-    return numba.njit(function, fastmath={"contract"}, **_OPTIONS)
+    return _compile(function, fastmath={"contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper into its callers, without counting references to the arrays it gets."""
-    return numba.njit(function, forceinline=True, _nrt=False, fastmath=False, **_OPTIONS)
+    return _compile(function, forceinline=True, _nrt=False, fastmath=False)
 
 
 def limit(count: int) -> None:
@@ -110,14 +116,14 @@ def threaded(*, reorder_sums: bool) -> Callable[[Callable[..., None]], Callable[
     Small systems run a serial build, which compiles and starts several times faster.
     `reorder_sums` lets the compiler vectorise sums; NaN and infinity keep their meaning.
     """
-    options = {**_OPTIONS, "fastmath": {"reassoc"} if reorder_sums else False}
+    fastmath = {"reassoc"} if reorder_sums else False
 
     def compile_twice(function: Callable[..., None]) -> Callable[..., None]:
-        # Numba's cache tells builds apart by name, not by options.
+        # Numba tells builds apart by name, not by options.
         twin = FunctionType(function.__code__, cast(FunctionType, function).__globals__)
         twin.__qualname__ = f"{function.__qualname__}_threaded"
-        on_one_thread = numba.njit(function, **options)
-        on_all_threads = numba.njit(twin, parallel=True, **options)
+        on_one_thread = _compile(function, fastmath=fastmath)
+        on_all_threads = _compile(twin, parallel=True, fastmath=fastmath)
 
         def launch(partials: Array, *arguments: Any) -> None:
             if len(partials) >= _THREADED_FROM_CHUNKS and _threads > 1:

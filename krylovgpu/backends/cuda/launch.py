@@ -9,10 +9,12 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, DType, widened
-from krylovgpu.backends.cuda import sources
+from krylovgpu.backends.cuda import disk_cache, sources
 
 NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices alone
 _SCRATCH_HEADER_BYTES = 16
+
+disk_cache.survive_disk_faults()
 
 
 def as_struct(*fields: Array) -> Array:
@@ -36,7 +38,8 @@ def _module(family: str, dtype: DType, defines: tuple[tuple[str, object], ...]) 
 @cache
 def _function(module: Any, name: str, device: int) -> tuple[Any, int]:
     """A kernel, and how many of its blocks the device holds at once."""
-    function = module.get_function(name).kernel  # bound to this device, and quicker to call
+    with disk_cache.in_our_store():
+        function = module.get_function(name).kernel  # bound to this device, and quicker to call
     per_multiprocessor = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
         function.ptr, sources.THREADS, 0
     )
