@@ -101,11 +101,6 @@ def test_a_variable_given_twice(tmp_path):
     assert "one name" in refusal(write(tmp_path, content + content[128:]))
 
 
-def test_version_7_3(tmp_path):
-    header = b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM"
-    assert "'-v7'" in refusal(write(tmp_path, header.ljust(512, b"\0") + b"\x89HDF\r\n\x1a\n"))
-
-
 @pytest.mark.parametrize("options", [{}, {"do_compression": True}, {"format": "4"}])
 def test_only_a_cut_between_variables_passes(tmp_path, options):
     whole, first = mat({"A": A, "b": RHS}, **options), mat({"A": A}, **options)

@@ -104,6 +104,32 @@ def test_stored_entries(read, text, expected, stored):
     assert (A.toarray().tolist(), A.nnz) == (expected, stored)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\n% forces the careful reader\n"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("coordinate real symmetric\n2 2 1\n2 1 5", [[0, 5], [5, 0]]),
+        ("matrix real general\n1 2 1\n1 2 5", [[0, 5]]),
+        ("matrix real general\n1 2\n4\n5", [[4, 5]]),
+        ("matrix coordinate general\n1 2 1\n1 2 5", [[0, 5]]),
+        ("matrix coordinate general\n1 2 1\n1 2 5 6", [[0, 5 + 6j]]),
+        ("matrix coordinate general\n1 2 1\n1 2", [[0, 1]]),
+        ("matrix array general\n1 1\n5 6", [[5 + 6j]]),
+        ("matrix coordinate real\n2 2 2\n1 2 4\n2 1 5", [[0, 4], [5, 0]]),
+        ("matrix coordinate real\n2 2 2\n1 1 4\n2 2 5", [[4, 0], [0, 5]]),
+        ("matrix coordinate real\n1 2 1\n1 2 5", [[0, 5]]),
+        ("matrix array real\n2 2\n1\n2\n3\n4", [[1, 3], [2, 4]]),
+        ("\n2 2 2\n1 2 4\n2 1 5", [[0, 4], [5, 0]]),
+        ("matrix coordinate real symmetric positive definite\n2 2 1\n2 1 5", [[0, 5], [5, 0]]),
+        ("matrix matrix coordinate real general\n1 2 1\n1 2 5", [[0, 5]]),
+        ("matrix array real general\n2\n4\n5", [[4], [5]]),
+        ("matrix array real symmetric\n2\n1\n2\n3", [[1, 2], [2, 3]]),
+    ],
+)
+def test_a_header_with_a_word_missing_or_extra(read, text, expected, ending):
+    assert read(f"%%MatrixMarket {text}{ending}").toarray().tolist() == expected
+
+
 @pytest.mark.parametrize("last", ["7", "0.7D1"])
 def test_a_file_of_many_blocks(read, last):
     n = 100_000

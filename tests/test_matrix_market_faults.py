@@ -46,7 +46,12 @@ def test_a_faulty_entry(refusal, line, cause):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("coordinate real\n1 1 0", "line 1: expected a banner"),
+        ("coordinate real\n2 2 2\n1 1 4\n2 1 -1", "its banner states no symmetry"),
+        ("coordinate real\n2 2 1\n1 2 -1", "its banner states no symmetry"),
+        ("coordinate real general symmetric\n1 1 0", "says both 'general' and 'symmetric'"),
+        ("coordinate real skew symmetric\n1 1 0", "line 1: unknown symmetry 'skew'"),
+        ("array real\n2 2\n1\n2\n3", "ends after 3 of the 4 entries"),
+        ("array real general\n2\n1\n2\n3\n4", "line 5: more entries than the 2"),
         ("coordinate quaternion general\n1 1 0", "line 1: unknown field 'quaternion'"),
         ("coordinate pattern skew-symmetric\n1 1 0", "a pattern has no values"),
         ("array pattern general\n1 1", "line 1: a pattern has no values"),
@@ -112,7 +117,7 @@ def test_nothing_to_read(refusal, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("1 1 1\n", "none of the formats that are read"),
+        ("<html>\n", "none of the formats that are read"),
         (GENERAL.encode("utf-16"), "saved as ASCII or UTF-8"),
         (b"\x89HDF\r\n\x1a\n", "HDF5"),
         (b"BZh91AY", "only gzip"),

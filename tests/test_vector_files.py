@@ -36,6 +36,16 @@ BANNER = "%%MatrixMarket "
         "# load\n% Größe\n1.5 # first\n\n-2\n300\n",
         "Wing, loaded\n\nb (kN)\n1.5\n-2\n300\n",
         "Load vector\n1.5\n-2\n300\n",
+        ",0\n0,1.5\n1,-2.0\n2,300.0\n",
+        ",load 1\r\n0,1.5\r\n1,-2.0\r\n2,300.0\r\n",
+        "\t0\n0\t1.5\n1\t-2.0\n2\t300.0\n",
+        ";b\n0;1.5\n1;-2.0\n2;300.0\n",
+        "index,0\n0,1.5\n1,-2.0\n2,300.0\n",
+        ",Unnamed: 0,0\n0,0,1.5\n1,1,-2.0\n2,2,300.0\n",
+        '"","x"\n"1",1.5\n"2",-2\n"3",300\n',
+        BANNER + "matrix array real general\n3\n1.5\n-2\n300\n",
+        BANNER + "vector array real\n3\n1.5\n-2\n300\n",
+        BANNER + "vector real general\n3 3\n1 1.5\n2 -2\n3 300\n",
         "+0.15D+01\n−2.\n3E2\n",
         BANNER + "matrix array real general\n3 1\n1.5\n-2\n300\n",
         BANNER + "matrix array real general\n1 3\n1.5\n-2\n300\n",
@@ -65,6 +75,14 @@ def test_a_first_column_that_only_happens_to_count(tmp_path):
     assert read_vector(write(tmp_path, "1.0 .5\n2.0 5\n3.0 6\n")).shape == (3, 2)
 
 
+def test_an_index_beside_whole_numbers_or_several_vectors(tmp_path):
+    assert read_vector(write(tmp_path, ",0\n0,4\n1,5\n")).tolist() == [4, 5]
+    assert read_vector(write(tmp_path, "index,b\n0,4\n1,5\n")).tolist() == [4, 5]
+    assert read_vector(write(tmp_path, ",0,1\n0,4,1\n1,5,2\n")).tolist() == [[4, 1], [5, 2]]
+    assert read_vector(write(tmp_path, ",0\n0,(1+2j)\n1,3j\n")).tolist() == [1 + 2j, 3j]
+    assert read_vector(write(tmp_path, "\t0\n\t1.5\n")).tolist() == [0, 1.5]
+
+
 def test_headings_and_matlab_complex_numbers(tmp_path):
     b = read_vector(write(tmp_path, "b1,b2\n1+2i,3\n-0.5i,4\n"))
     assert b.tolist() == [[1 + 2j, 3], [-0.5j, 4]]
@@ -85,7 +103,9 @@ def test_headings_and_matlab_complex_numbers(tmp_path):
         ("1 2\n3 4\n5\n", "line 3: the number of columns changes from 2 in line 1 to 1"),
         ("1.0,,2\n", "line 1: '1.0,,2' has an empty cell"),
         ("1\t\t2\n\t3\t4\n", "empty cell"),
-        (",b\n0,1.5\n1,2.5\n", "line 1: "),
+        (",b\n1,1.5\n0,2.5\n", "the index column does not count the rows"),
+        (",0\n0,1.5\n1,\n", "line 3: the number of columns changes"),
+        (",7\n0,1.5\n1,2.5\n", "line 1: ',7' has an empty cell"),
         ("nan\n1\n", "line 1: 'nan' is not a finite number"),
         ("NA\n1\n", "line 1: 'NA' is not a finite number"),
         ("1\n#N/A\n2\n", "line 2: '#N/A' is not a finite number"),
@@ -103,7 +123,7 @@ def test_headings_and_matlab_complex_numbers(tmp_path):
         ("# nothing\n", "no numbers"),
         (" \n", "empty"),
         ("1\n2\n".encode("utf-16"), "saved as ASCII or UTF-8"),
-        ("# Created by Octave 9\n# type: sparse matrix\n1 1 2\n", "save -v7"),
+        ("# Created by Octave 9\n# type: sparse matrix\n1 1 2\n", "Octave's text format"),
         (bytes(range(256)), "none of the formats"),
         ("% a note\n" + BANNER + "matrix array real general\n2 1\n1\n2\n", "must come first"),
         (BANNER + "matrix coordinate real general\n2 2 1\n1 1 1\n", "a matrix, but no vector"),

@@ -30,7 +30,8 @@ def read_matrix(path: str | os.PathLike[str]) -> csr_array:
     ----------
     path : str or path-like
         A Matrix Market, Harwell-Boeing, Rutherford-Boeing, MATLAB, ``.npz``, ``.npy`` or PETSc
-        binary file, or a ``.tar.gz`` of the SuiteSparse collection. Its content tells which.
+        binary file, a ``.tar.gz`` of the SuiteSparse collection, or ``row,col,value`` triplets as
+        text. Its content tells which.
 
     Returns
     -------
@@ -56,7 +57,7 @@ def read_matrix(path: str | os.PathLike[str]) -> csr_array:
            [-1.5,  0. ]])
     """
     with open_source(path) as source:
-        return as_matrix(select_matrix(read_arrays(source)))
+        return as_matrix(select_matrix(read_arrays(source, "triplets")))
 
 
 def read_vector(path: str | os.PathLike[str]) -> NDArray[Any]:
@@ -65,7 +66,7 @@ def read_vector(path: str | os.PathLike[str]) -> NDArray[Any]:
     Parameters
     ----------
     path : str or path-like
-        A file in any format of `read_matrix`, or plain text.
+        A file in any format of `read_matrix`. Plain text holds a column for each vector.
 
     Returns
     -------
@@ -87,7 +88,7 @@ def read_vector(path: str | os.PathLike[str]) -> NDArray[Any]:
     array([  1.5,  -2. , 300. ])
     """
     with open_source(path) as source:
-        return as_vectors(select_vectors(read_arrays(source, plain_text=True)))
+        return as_vectors(select_vectors(read_arrays(source, "vectors")))
 
 
 def read_system(path: str | os.PathLike[str]) -> System:
@@ -109,11 +110,17 @@ def read_system(path: str | os.PathLike[str]) -> System:
         As `read_matrix` does, and if the right-hand side does not fit the matrix.
     """
     with open_source(path) as source:
-        arrays = read_arrays(source)
+        arrays = read_arrays(source, "triplets")
         A, stored = as_matrix(select_matrix(arrays)), select_right_hand_side(arrays)
         if stored is None:
             return System(A, None)
-        if len(b := as_vectors(stored)) != A.shape[0]:
+        try:
+            b = as_vectors(stored)
+        except FormatError as error:
+            raise FormatError(
+                f"in the right-hand side, {error}; read_matrix reads the matrix alone"
+            ) from None
+        if len(b) != A.shape[0]:
             raise FormatError(
                 f"the matrix has {A.shape[0]:,} rows, but its right-hand side has {len(b):,}"
             )

@@ -37,7 +37,7 @@ def read(source: Source, read_member: Callable[[Source], Arrays]) -> Arrays:
         arrays = load(matrix, lambda arrays: {**arrays, "A": select_matrix(arrays)})
         arrays.pop("", None)
         if right_hand_side:
-            arrays["b"] = load(right_hand_side, select_vectors)
+            arrays["b"] = load(right_hand_side, _select_right_hand_side)
         return arrays
 
 
@@ -45,6 +45,11 @@ def check(source: Source) -> None:
     """Refuse anything but a whole archive with a matrix file in it."""
     with blaming_the_file("archive"), tarfile.open(fileobj=source.stream, mode="r:") as archive:
         _find_members(archive, source)
+
+
+def _select_right_hand_side(arrays: Arrays) -> Any:
+    # The member's name says what it is, even if it is sparse and square.
+    return next(iter(arrays.values())) if len(arrays) == 1 else select_vectors(arrays)
 
 
 def _find_members(

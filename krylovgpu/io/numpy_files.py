@@ -37,7 +37,7 @@ def read_npy(source: Source) -> Arrays:
 
 def read_npz(source: Source) -> Arrays:
     """Read a file of `scipy.sparse.save_npz` or `numpy.savez`."""
-    with blaming_the_file(".npz file"):
+    with blaming_the_file(".npz file or zip archive"):
         types = _check_members(source)
         source.stream.seek(0)
         if {"format", "data", "shape"} <= types.keys():
@@ -54,6 +54,12 @@ def _check_members(source: Source) -> dict[str, np.dtype[Any]]:
     types = {}
     with zipfile.ZipFile(source.stream) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if not members and (names := archive.namelist()):
+            raise FormatError(
+                "this is an Excel or OpenDocument workbook; save the sheet as CSV"
+                if "content.xml" in names or any(name.startswith("xl/") for name in names)
+                else "this is a zip archive, but not NumPy's .npz; unpack it, and name one file"
+            )
         total = sum(member.file_size for member in members)
         check_capacity(f"{total:,} bytes", total, most)
         check_memory("its content", total)

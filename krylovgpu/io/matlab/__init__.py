@@ -1,12 +1,12 @@
-"""MATLAB's .mat files, up to version 7. SciPy loads them, once their structure is checked."""
+"""MATLAB's .mat files. Up to version 7, SciPy loads them, once their structure is checked."""
 
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from krylovgpu.io.faults import FormatError, blaming_the_file
-from krylovgpu.io.matlab import version4, version5
+from krylovgpu.io.matlab import version4, version5, version73
 from krylovgpu.io.source import AS_SPARSE_ARRAY, Arrays, Source
 from krylovgpu.io.structure import check_structure
 
@@ -21,25 +21,12 @@ def recognises(head: bytes) -> bool:
 
 def read(source: Source) -> Arrays:
     """Read A and b of the collection's `Problem` struct, or else all the numeric variables."""
-    from scipy.io import loadmat
-
     size, head = source.size(), source.stream.read(128)
-    if head[124:128] in _VERSION_7_3 or head.startswith(b"MATLAB 7.3 MAT"):
-        raise FormatError(
-            "this is a MATLAB v7.3 file, which is HDF5 and is not read; "
-            "in MATLAB, save it again with save(name, '-v7')"
-        )
     with blaming_the_file("MATLAB file"):
-        if order := version4.byte_order(head):
-            names = version4.check_variables(source.stream, size, order)
+        if head[124:128] in _VERSION_7_3 or head.startswith(b"MATLAB 7.3 MAT"):
+            variables = version73.load_variables(source.stream)
         else:
-            names = version5.check_variables(source.stream, size, version5.BYTE_ORDERS[head[124:]])
-        if len(set(names)) < len(names):
-            raise FormatError("the file is ambiguous, as two of its variables have one name")
-        source.stream.seek(0)
-        with np.errstate(all="ignore"):
-            stored = loadmat(source.stream, variable_names=names, **AS_SPARSE_ARRAY)
-    variables = _problem_fields(stored.get("Problem")) or stored
+            variables = _load_with_scipy(source.stream, size, head)
     arrays = {name: value for name, value in variables.items() if _is_numeric(value)}
     if not arrays:
         raise FormatError(
@@ -50,6 +37,21 @@ def read(source: Source) -> Arrays:
         if issparse(array) and array.format == "csc":
             check_structure(array)
     return arrays
+
+
+def _load_with_scipy(stream: IO[bytes], size: int, head: bytes) -> Arrays:
+    from scipy.io import loadmat
+
+    if order := version4.byte_order(head):
+        names = version4.check_variables(stream, size, order)
+    else:
+        names = version5.check_variables(stream, size, version5.BYTE_ORDERS[head[124:]])
+    if len(set(names)) < len(names):
+        raise FormatError("the file is ambiguous, as two of its variables have one name")
+    stream.seek(0)
+    with np.errstate(all="ignore"):
+        stored = loadmat(stream, variable_names=names, **AS_SPARSE_ARRAY)
+    return _problem_fields(stored.get("Problem")) or stored
 
 
 def _problem_fields(problem: Any) -> Arrays:

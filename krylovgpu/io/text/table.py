@@ -1,15 +1,15 @@
-"""Vectors as bare text: a number a line, a row, or a column for each vector."""
+"""From bare text to a table of numbers and its headings."""
 
 import re
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from krylovgpu.io.faults import FormatError, quoted
 from krylovgpu.io.numerals import check_last_number, number_fault
-from krylovgpu.io.source import Arrays, Source
+from krylovgpu.io.source import Source
 
 # Fortran's exponents, MATLAB's imaginary unit and a word processor's minus, in NumPy's spelling.
 _RESPELLED = str.maketrans("dDi−", "eej-")
@@ -24,12 +24,35 @@ _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
 # NumPy would split a number at the no-break or thin space that groups its digits.
 _THOUSANDS_SPACE = re.compile("[0-9][\u00a0\u2009\u202f][0-9]{3}")
+# pandas and R leave an index's heading empty, and pandas numbers the columns that have no name.
+_EMPTY_FIRST_HEADING = re.compile(r'(?:"")?([,;\t])(?:"?0"?(?:\1"?[0-9]+"?)*|"?[^\W\d].*)')
+_INDEX_HEADING = re.compile(r"|index|unnamed: 0(\.[0-9]+)?")
+_HYPRE_MATRIX = re.compile(r"([0-9]+ ){3}[0-9]+\n([0-9]+ ){2}\S+( , \S+)?\n")
 
 
-def read_plain_text(source: Source) -> Arrays:
+class Table(NamedTuple):
+    """Numbers, and apart from them any leading columns that are headed as an index.
+
+    `headings` is in lower case, and empty unless each column of `values` has one.
+    """
+
+    values: NDArray[Any]
+    index_columns: NDArray[Any]
+    headings: list[str]
+    lines: list[int]
+    last_row: str
+
+
+def read_table(source: Source) -> Table:
     """Read numbers between blanks, commas or semicolons, under any lines of headings."""
     with source.text() as file:
-        text = _COMMENT.sub("", file.read())
+        original = file.read()
+    if _HYPRE_MATRIX.match(original):
+        raise FormatError(
+            "this is a matrix in hypre's IJ format, of which each process writes a part; "
+            "join the parts without their first lines, and they are read as triplets"
+        )
+    text = _COMMENT.sub("", original)
     # Spreadsheets fill out their rows with separators.
     rows = {
         number: row
@@ -41,18 +64,24 @@ def read_plain_text(source: Source) -> Arrays:
     if not rows:
         raise FormatError("the file holds no numbers")
     _refuse_what_numpy_misreads(rows)
-    separator = _separator(rows)
-    table = _parse(list(rows.values()), separator)
-    if table is None:
+    if separator := _separator_after_empty_heading(rows):
+        del rows[min(rows)]
+    headings = _headings(original.split("\n", min(rows) - 1)[:-1])
+    separator = separator or _separator(rows, indexed=len(headings) > 1 and headings[0] == "index")
+    values = _parse(list(rows.values()), separator)
+    if values is None:
         raise _first_fault(rows, separator)
-    if _is_numbered(table, rows[max(rows)]):
-        raise FormatError(
-            "the file is ambiguous: its first column counts the rows, and may be an index or a "
-            "vector; remove an index, or write a vector with decimal points"
-        )
     if text[-1] not in "\n]":
         check_last_number(re.findall(r"[^\s,;]+", text[-2000:])[len(text) > 2000 :])
-    return {"": table}
+    if len(headings) != values.shape[1]:
+        headings = []
+    skip = len(list(takewhile(_INDEX_HEADING.fullmatch, headings[:-1])))
+    return Table(values[:, skip:], values[:, :skip], headings[skip:], list(rows), rows[max(rows)])
+
+
+def counts_rows(column: NDArray[Any]) -> bool:
+    """Say whether a column counts up from 0 or 1."""
+    return bool(column[0] in (0, 1) and (np.diff(column) == 1).all())
 
 
 def _without_brackets(text: str) -> str:
@@ -65,14 +94,25 @@ def _without_brackets(text: str) -> str:
 def _is_heading(row: str) -> bool:
     # Strict, so that a mistyped or missing first value is reported and not skipped.
     words = [word.strip('"') for word in re.split(r"\s*[,;\t]\s*|\s+", row.strip())]
+    if len(words) > 1 and words[0].lower() in ("index", "unnamed:"):
+        return True
     return words[0][:1].isalpha() and not any(map(_NUMBER_OR_GAP.fullmatch, words))
 
 
-def _is_numbered(table: NDArray[Any], last_row: str) -> bool:
-    first, others = table[:, 0], table[:, 1:]
-    counts = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
-    written_whole = re.match(r'\s*"?[0-9]+"?[\s,;]', last_row)
-    return bool(counts and written_whole and (others != others.round()).any())
+def _separator_after_empty_heading(rows: dict[int, str]) -> str | None:
+    first, *others = rows.values()
+    if not others or not (found := _EMPTY_FIRST_HEADING.fullmatch(first)):
+        return None
+    cells = _cells(others[0], found[1])
+    return found[1] if cells[0] and len(cells) == len(_cells(first, found[1])) else None
+
+
+def _headings(lines_above: list[str]) -> list[str]:
+    # numpy.savetxt writes its headings as a comment.
+    lines = (line.lstrip("#% ").rstrip(" \t,;").lower() for line in reversed(lines_above))
+    line = next(filter(None, lines), "")
+    separator = next((mark for mark in ";,\t" if mark in line), None)
+    return [] if line.count('"') % 2 else _cells(line, separator)
 
 
 def _refuse_what_numpy_misreads(rows: dict[int, str]) -> None:
@@ -88,7 +128,7 @@ def _refuse_what_numpy_misreads(rows: dict[int, str]) -> None:
             )
 
 
-def _separator(rows: dict[int, str]) -> str | None:
+def _separator(rows: dict[int, str], indexed: bool) -> str | None:
     if any(";" in row for row in rows.values()):
         return ";"
     with_comma = {line: row.strip() for line, row in rows.items() if "," in row}
@@ -97,7 +137,7 @@ def _separator(rows: dict[int, str]) -> str | None:
         tabbed = all("\t" in row.lstrip() and " " not in row for row in rows.values())
         return "\t" if tabbed else None
     for doubtful in (_DECIMAL_COMMA, _THOUSANDS_COMMA):
-        if all(map(doubtful.fullmatch, with_comma.values())):
+        if not indexed and all(map(doubtful.fullmatch, with_comma.values())):
             line = min(with_comma)
             raise FormatError(
                 f"{quoted(with_comma[line])} is ambiguous: its comma may be inside one number or "
