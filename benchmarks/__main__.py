@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks import suites, systems, tables, timing
 from krylovgpu import backends
+from krylovgpu.whole_files import write_whole
 
 
 def describe_machine(device: str) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def main() -> None:
         for row in suite.measure(matrices):
             print(name, row.get("system", ""), row.get("method", ""), file=sys.stderr)
             report["suites"].setdefault(name, []).append(row)
-            arguments.output.write_text(json.dumps(report, indent=1), "utf-8")
+            write_whole(arguments.output, json.dumps(report, indent=1).encode())
     print(tables.render(report))
     rows = [row for suite in report["suites"].values() for row in suite]
     if wrong := [row for row in rows if not row["residual"] <= row.get("tolerance", systems.RTOL)]:

@@ -1,5 +1,6 @@
 """The files that `krylovgpu solve` writes."""
 
+import io
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -10,6 +11,7 @@ import scipy.io
 from numpy.typing import NDArray
 
 from krylovgpu.errors import InputError
+from krylovgpu.whole_files import write_whole
 
 SOLUTION_WRITERS: dict[str, Callable[[IO[bytes], NDArray[Any]], object]] = {
     "npy": np.save,
@@ -32,13 +34,16 @@ def check_target(flag: str, path: Path | None, endings: Collection[str], overwri
         raise InputError(f"{flag} {path}: there is no folder {path.parent}")
     if path.exists() and not overwrite:
         raise InputError(f"{flag} {path}: the file exists; pass --overwrite to replace it")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"{flag} {path}: there is no permission to write here")
+    # The new file is made beside the old one, so their folder counts too.
+    for place in (path, Path(os.path.realpath(path)).parent):
+        if place.exists() and not os.access(place, os.W_OK):
+            raise InputError(f"{flag} {path}: there is no permission to write to {place}")
 
 
 def write_solution(path: Path, x: NDArray[Any]) -> None:
-    with open(path, "wb") as file:
-        SOLUTION_WRITERS[_ending(path)](file, x)
+    content = io.BytesIO()  # given a file, NumPy does not report every failed write
+    SOLUTION_WRITERS[_ending(path)](content, x)
+    write_whole(path, content.getvalue())
 
 
 def _ending(path: Path) -> str:

@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from krylovgpu.errors import InputError
 from krylovgpu.experiments import figures, report, storage, tables
 from krylovgpu.experiments.records import Results
-from krylovgpu.plotting.files import FORMATS
 
 WAYS_OUT = "Choose another folder, or replace the results with --overwrite"
 
@@ -22,14 +20,17 @@ def refuse(folder: Path) -> None:
             raise InputError(f"{folder / name} already exists. {WAYS_OUT}{resume}.")
 
 
-def remove(folder: Path) -> None:
-    """Remove what an earlier experiment wrote, and nothing else."""
-    with suppress(InputError):
-        remove_figures(storage.load(folder), folder, FORMATS)
-    for name in _OUTPUTS:
-        (folder / name).unlink(missing_ok=True)
+def to_replace(folder: Path) -> Results | None:
+    """The results in `folder`, if they can be read. They are left in results.json alone."""
+    try:
+        before = storage.load(folder)
+    except InputError:
+        return None
+    if (folder / storage.JOURNAL).exists():  # its runs must never be taken for the new ones'
+        storage.write(before, folder)
+    return before
 
 
-def remove_figures(results: Results, folder: Path, formats: Iterable[str]) -> None:
-    for figure, ending in itertools.product(figures.figures_of(results), formats):
-        (folder / f"{figure.stem}.{ending}").unlink(missing_ok=True)
+def figure_files(results: Results, folder: Path, formats: Iterable[str]) -> set[Path]:
+    pairs = itertools.product(figures.figures_of(results), formats)
+    return {folder / f"{figure.stem}.{ending}" for figure, ending in pairs}

@@ -13,6 +13,7 @@ from krylovgpu.experiments.figures import figures_of
 from krylovgpu.experiments.records import Results, Run
 from krylovgpu.plotting.style import total_seconds
 from krylovgpu.result import duration
+from krylovgpu.whole_files import write_whole
 
 REPORT = "report.html"
 
@@ -47,7 +48,12 @@ def write(results: Results, folder: Path) -> None:
         tables=tables,
         total=lambda run: duration(total_seconds(run)) if run.history else "",
     )
-    (folder / REPORT).write_text(page, "utf-8")
+    write_whole(folder / REPORT, page.encode())
+
+
+def figure_files(results: Results, folder: Path) -> set[Path]:
+    """Those that `write` draws."""
+    return {folder / f"{figure.stem}.png" for figure in figures_of(results)[:_MOST_FIGURES]}
 
 
 def _fastest(runs: list[Run]) -> Run | None:

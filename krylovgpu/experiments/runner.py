@@ -16,6 +16,7 @@ from krylovgpu.experiments.config.problems import family_of
 from krylovgpu.experiments.names import printable
 from krylovgpu.experiments.records import ERROR, FORMAT_VERSION, Results, Run, changed, identity
 from krylovgpu.experiments.worker import RunError, Worker
+from krylovgpu.plotting.files import FORMATS
 
 
 def run(
@@ -37,7 +38,7 @@ def run(
     resume : bool
         Keep the finished runs in `output`, and make the others and those that ended in an error.
     overwrite : bool
-        Replace the results in `output`.
+        Replace the results in `output`, from the first run that does not end in an error.
     progress : bool
         Show a progress bar and the final table.
 
@@ -45,7 +46,8 @@ def run(
     ------
     InputError, DeviceError
         Before anything runs, if the config, the folder or a device cannot be used. A run that
-        fails raises nothing: it is among the results, with its reason.
+        fails raises nothing: it is among the results, with its reason. Later, if a file
+        cannot be written, or if `overwrite` would replace good runs with nothing but errors.
     """
     if resume and overwrite:
         raise InputError("resume keeps earlier results and overwrite replaces them; choose one")
@@ -57,7 +59,7 @@ def run(
         if resume and (folder / storage.RESULTS).exists():
             experiment.take_over(storage.load(folder))
         elif overwrite:
-            earlier.remove(folder)
+            experiment.replace(earlier.to_replace(folder))
         else:
             earlier.refuse(folder)
         results = experiment.complete(progress)
@@ -74,6 +76,8 @@ class _Experiment:
         self._runs: dict[str, Run | None] = dict.fromkeys(self._cases)
         self._checksums: dict[Path, str] = {}
         self._notes: list[str] = []
+        self._earlier_figures: set[Path] = set()
+        self._has_runs_to_lose = False
         self._header = Results(
             format_version=FORMAT_VERSION,
             name=printable(plan.name),
@@ -105,7 +109,7 @@ class _Experiment:
                         f"{earlier.WAYS_OUT}."
                     )
             self._runs[key] = changed(old, **labels)
-        earlier.remove_figures(before, self._folder, ["png"])
+        self._earlier_figures = earlier.figure_files(before, self._folder, ["png"])
         if not any(self._runs.values()):
             return
         then, now = (each.versions | each.hardware for each in (before, self._header))
@@ -116,24 +120,46 @@ class _Experiment:
             before, name=new.name, planned_runs=new.planned_runs, config=new.config
         )
 
+    def replace(self, before: Results | None) -> None:
+        """Earlier runs stay on disk until there is a new one that did not end in an error."""
+        if before is None:  # unreadable results may still be someone's, as from a later release
+            self._has_runs_to_lose = (self._folder / storage.RESULTS).exists()
+        else:
+            self._earlier_figures = earlier.figure_files(before, self._folder, FORMATS)
+            self._has_runs_to_lose = any(old.status != ERROR for old in before.runs)
+
     def complete(self, progress: bool) -> Results:
         missing = [case for key, case in self._cases.items() if self._runs[key] is None]
         store, worker = storage.Store(self._folder, self._header, self._runs), Worker()
         finished = None
-        store.save()
-        (self._folder / report.REPORT).unlink(missing_ok=True)
+        if not self._has_runs_to_lose:
+            store.save()
         try:
             with terminal.Progress(len(self._cases), len(missing), progress) as bar:
                 for _, cases in itertools.groupby(missing, lambda case: id(case.problem)):
                     for made in self._make(list(cases), worker, bar):
                         store.add(made)
+                        if not store.is_on_disk and made.status != ERROR:
+                            store.save()
                         bar.advance(made)
             finished = _now()
         finally:
             worker.stop()
-            results = store.save(finished)
-            tables.write_csv(results, self._folder)
+            if store.is_on_disk:
+                results = store.save(finished)
+                self._remove_outdated_figures(results)
+                tables.write_csv(results, self._folder)
+        if not store.is_on_disk:
+            raise InputError(
+                f"every run ended in an error, so {self._folder} keeps its earlier results. "
+                f"The last was {made.label} on {made.problem}: {made.reason}"
+            )
         return results
+
+    def _remove_outdated_figures(self, results: Results) -> None:
+        """The report replaces the others."""
+        for path in self._earlier_figures - report.figure_files(results, self._folder):
+            path.unlink(missing_ok=True)
 
     def _make(self, cases: list[Case], worker: Worker, bar: terminal.Progress) -> Iterator[Run]:
         """The runs of one problem, which is loaded once for each worker that it takes."""

@@ -17,6 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from krylovgpu.errors import InputError
 from krylovgpu.experiments.records import FORMAT_VERSION, Results, Run, changed, identity
+from krylovgpu.whole_files import write_whole
 
 RESULTS, JOURNAL, _LOCK = "results.json", "journal.jsonl", ".lock"
 
@@ -78,15 +79,21 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 class Store:
-    """`runs` has a place for each planned run, in order, by its identity."""
+    """`runs` has a place for each planned run, in order, by its identity.
+
+    Nothing is written before the first `save`, so what the folder holds stays until then.
+    """
 
     def __init__(self, folder: Path, header: Results, runs: dict[str, Run | None]) -> None:
         self._folder, self._header, self._runs = folder, header, runs
         self._next_save = 0.0
+        self.is_on_disk = False
 
     def add(self, run: Run) -> None:
         self._runs[identity(run.settings)] = run
-        _write(self._folder / JOURNAL, "a", _dumps(run) + "\n")
+        if not self.is_on_disk:
+            return
+        _append(self._folder / JOURNAL, _dumps(run))
         if time.monotonic() >= self._next_save:
             self.save()
 
@@ -94,12 +101,15 @@ class Store:
         began = time.monotonic()
         runs = [run for run in self._runs.values() if run is not None]
         results = changed(self._header, runs=runs, finished=finished)
-        partial = self._folder / f".{RESULTS}.partial"
-        _write(partial, "w", _as_text(results))
-        partial.replace(self._folder / RESULTS)
-        (self._folder / JOURNAL).unlink(missing_ok=True)
+        write(results, self._folder)
+        self.is_on_disk = True
         self._next_save = began + (time.monotonic() - began) / _MOST_TIME_SPENT_SAVING
         return results
+
+
+def write(results: Results, folder: Path) -> None:
+    write_whole(folder / RESULTS, _as_text(results).encode())
+    (folder / JOURNAL).unlink(missing_ok=True)
 
 
 def _as_text(results: Results) -> str:
@@ -114,8 +124,12 @@ def _dumps(value: Any) -> str:
     return json.dumps(value, allow_nan=False, default=vars)
 
 
-def _write(path: Path, mode: str, text: str) -> None:
-    with open(path, mode, encoding="ascii", newline="") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
+def _append(journal: Path, line: str) -> None:
+    """A write that fails leaves a line with no end, which `load` ignores."""
+    try:
+        with open(journal, "ab") as file:
+            file.write(f"{line}\n".encode())
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise InputError(f"cannot write {journal}: {error.strerror}") from error

@@ -1,12 +1,14 @@
 """Runs as rows: in results.csv, and as the cells that the terminal and the report show."""
 
 import csv
+import io
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from krylovgpu.experiments.records import Results, Run
 from krylovgpu.result import duration
+from krylovgpu.whole_files import write_whole
 
 CSV = "results.csv"
 HEADINGS = ("Iterations", "Residual", "Error in x", "Set-up", "Solve")
@@ -45,12 +47,13 @@ def cells(run: Run) -> list[str]:
 
 
 def write_csv(results: Results, folder: Path) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["run", *_CSV_COLUMNS])
+    for index, run in enumerate(results.runs):
+        writer.writerow([index, *(_csv_cell(getattr(run, name)) for name in _CSV_COLUMNS)])
     # Excel needs the byte-order mark to show accents.
-    with open(folder / CSV, "w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["run", *_CSV_COLUMNS])
-        for index, run in enumerate(results.runs):
-            writer.writerow([index, *(_csv_cell(getattr(run, name)) for name in _CSV_COLUMNS)])
+    write_whole(folder / CSV, text.getvalue().encode("utf-8-sig"))
 
 
 def _csv_cell(value: Any) -> Any:

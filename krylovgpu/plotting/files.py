@@ -1,11 +1,13 @@
 """Figures as files, made with no display and none of pyplot's global state."""
 
+import io
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from krylovgpu.plotting.style import as_text
+from krylovgpu.whole_files import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,4 +36,6 @@ def save_figure(
         figure.suptitle(as_text(title, 70), fontsize="medium")
         draw(figure.add_subplot())
         for path in paths:
-            figure.savefig(path)
+            content = io.BytesIO()
+            figure.savefig(content, format=path.suffix.removeprefix("."))
+            write_whole(path, content.getvalue())
