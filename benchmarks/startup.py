@@ -20,7 +20,7 @@ from benchmarks import systems
 SYSTEM = "d7-32"
 _METHODS = ["kg.solve", "CG + Jacobi()", "GMRES + ILU0()", "CG + AMG()", "peer"]
 _PEERS = {"cpu": "SciPy's `cg` with Jacobi", "cuda": "CuPy's `cg` with Jacobi"}
-_CACHES = ["NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"]
+_CACHES = ["KRYLOVGPU_CACHE", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"]
 _CORES_A_PROCESS = 3  # first processes are long, so they run side by side where cores are spare
 _LATER_PROCESSES = 3
 

@@ -101,8 +101,13 @@ def _targets(source: str, node: Node) -> list[tuple[str | DataFile, str, Callabl
         name = node.as_name("gallery problem", _gallery())
         return [(name, name, _gallery()[name])]
     if source == "pyamg":
-        from pyamg.gallery.example import example_names
-
+        try:
+            from pyamg.gallery.example import example_names
+        except ImportError as error:
+            raise node.error(
+                f"this problem needs PyAMG ({error}). In the krylovgpu source folder run "
+                "`pip install '.[pyamg]'`."
+            ) from None
         name = node.as_name("PyAMG example", example_names)
         return [(name, name, partial(systems.pyamg_example, name))]
     name = node.as_text("a name such as HB/bcsstk17")
