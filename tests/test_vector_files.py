@@ -40,6 +40,8 @@ BANNER = "%%MatrixMarket "
         ",load 1\r\n0,1.5\r\n1,-2.0\r\n2,300.0\r\n",
         "\t0\n0\t1.5\n1\t-2.0\n2\t300.0\n",
         ";b\n0;1.5\n1;-2.0\n2;300.0\n",
+        ", b\n0, 1.5\n1, -2.0\n2, 300.0\n",
+        "b,\n1.5,0\n-2.0,1\n300.0,2\n",
         "index,0\n0,1.5\n1,-2.0\n2,300.0\n",
         ",Unnamed: 0,0\n0,0,1.5\n1,1,-2.0\n2,2,300.0\n",
         '"","x"\n"1",1.5\n"2",-2\n"3",300\n',
@@ -72,6 +74,7 @@ def test_what_numpy_and_scipy_write(tmp_path, expected):
 
 def test_a_first_column_that_only_happens_to_count(tmp_path):
     assert read_vector(write(tmp_path, "1 4\n2 5\n3 6\n")).T.tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert read_vector(write(tmp_path, "#\tloads\n0\t4\n1\t5\n")).tolist() == [[0, 4], [1, 5]]
     assert read_vector(write(tmp_path, "1.0 .5\n2.0 5\n3.0 6\n")).shape == (3, 2)
 
 

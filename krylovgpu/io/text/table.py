@@ -25,13 +25,13 @@ _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
 # NumPy would split a number at the no-break or thin space that groups its digits.
 _THOUSANDS_SPACE = re.compile("[0-9][\u00a0\u2009\u202f][0-9]{3}")
 # pandas and R leave an index's heading empty, and pandas numbers the columns that have no name.
-_EMPTY_FIRST_HEADING = re.compile(r'(?:"")?([,;\t])(?:"?0"?(?:\1"?[0-9]+"?)*|"?[^\W\d].*)')
+_EMPTY_FIRST_HEADING = re.compile(r'(?:"")?([,;\t]) *(?:"?0"?(?:\1 *"?[0-9]+"?)*|"?[^\W\d].*)')
 _INDEX_HEADING = re.compile(r"|index|unnamed: 0(\.[0-9]+)?")
 _HYPRE_MATRIX = re.compile(r"([0-9]+ ){3}[0-9]+\n([0-9]+ ){2}\S+( , \S+)?\n")
 
 
 class Table(NamedTuple):
-    """Numbers, and apart from them any leading columns that are headed as an index.
+    """Numbers, and apart from them any columns that are headed as an index.
 
     `headings` is in lower case, and empty unless each column of `values` has one.
     """
@@ -66,17 +66,18 @@ def read_table(source: Source) -> Table:
     _refuse_what_numpy_misreads(rows)
     if separator := _separator_after_empty_heading(rows):
         del rows[min(rows)]
-    headings = _headings(original.split("\n", min(rows) - 1)[:-1])
-    separator = separator or _separator(rows, indexed=len(headings) > 1 and headings[0] == "index")
+    headings = _headings(text, min(rows))
+    separator = separator or _separator(rows, headings[:1] == ["index"] and any(headings[1:]))
     values = _parse(list(rows.values()), separator)
     if values is None:
         raise _first_fault(rows, separator)
     if text[-1] not in "\n]":
         check_last_number(re.findall(r"[^\s,;]+", text[-2000:])[len(text) > 2000 :])
-    if len(headings) != values.shape[1]:
-        headings = []
-    skip = len(list(takewhile(_INDEX_HEADING.fullmatch, headings[:-1])))
-    return Table(values[:, skip:], values[:, :skip], headings[skip:], list(rows), rows[max(rows)])
+    index = _index_positions(_fitted(headings, values.shape[1]), values)
+    # numpy.savetxt writes its headings as a comment. No column is dropped on a comment's word.
+    headings = _fitted(headings or _headings(original, min(rows)), values.shape[1])
+    kept = [heading for k, heading in enumerate(headings) if k not in index]
+    return Table(np.delete(values, index, 1), values[:, index], kept, list(rows), rows[max(rows)])
 
 
 def counts_rows(column: NDArray[Any]) -> bool:
@@ -107,12 +108,23 @@ def _separator_after_empty_heading(rows: dict[int, str]) -> str | None:
     return found[1] if cells[0] and len(cells) == len(_cells(first, found[1])) else None
 
 
-def _headings(lines_above: list[str]) -> list[str]:
-    # numpy.savetxt writes its headings as a comment.
-    lines = (line.lstrip("#% ").rstrip(" \t,;").lower() for line in reversed(lines_above))
-    line = next(filter(None, lines), "")
+def _headings(text: str, first_row: int) -> list[str]:
+    lines = (line.lstrip("#% ").lower() for line in text.split("\n", first_row - 1)[-2::-1])
+    line = next((line for line in lines if re.search(r"[^\s,;]", line)), "")
     separator = next((mark for mark in ";,\t" if mark in line), None)
     return [] if line.count('"') % 2 else _cells(line, separator)
+
+
+def _fitted(headings: list[str], width: int) -> list[str]:
+    return headings[:width] if len(headings) >= width and not any(headings[width:]) else []
+
+
+def _index_positions(headings: list[str], values: NDArray[Any]) -> list[int]:
+    found = [k for k, heading in enumerate(headings) if _INDEX_HEADING.fullmatch(heading)]
+    # A title that a spreadsheet has filled out with separators leaves headings empty too.
+    moved = len(found) == 1 and len(values) > 2 and counts_rows(values[:, found[0]])
+    index = found if moved else [k for place, k in enumerate(found) if k == place]
+    return index if len(index) < len(headings) else []
 
 
 def _refuse_what_numpy_misreads(rows: dict[int, str]) -> None:
