@@ -13,6 +13,7 @@ from krylovgpu.inputs.foreign import library_of
 from krylovgpu.inputs.matrices import square_size
 from krylovgpu.inputs.options import natural_type, refuse_complex
 from krylovgpu.inputs.vectors import as_array, copied
+from krylovgpu.result import Result
 
 
 def is_linear_operator(given: Any) -> bool:
@@ -21,6 +22,9 @@ def is_linear_operator(given: Any) -> bool:
 
 class UserFunction:
     """A `LinearOperator` or a callable, applied to a back end's vectors."""
+
+    is_linear = True  # to the precision of the solve, as far as is known
+    notes: tuple[str, ...] = ()
 
     def __init__(self, name: str, given: Any, n: int | None = None) -> None:
         self.name = name
@@ -56,6 +60,8 @@ class UserFunction:
 
     def _call(self, backend: Backend, x: Array) -> Array:
         returned = self._function(x)
+        if isinstance(returned, Result):
+            raise InputError(f"{self.name} returned a Result; return its x, as in other.solve(r).x")
         result = as_array(f"what {self.name} returned", returned)
         if library_of(returned.__class__):  # which would reuse the memory without waiting for us
             result = copied(result)

@@ -13,6 +13,7 @@ from krylovgpu.inputs.foreign import library_of
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.operators import UserFunction, is_linear_operator
 from krylovgpu.inputs.options import refuse_complex
+from krylovgpu.inputs.solve_methods import as_function
 from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
 from krylovgpu.preconditioners.inverse import Inverse
 
@@ -48,9 +49,10 @@ def interpret(given: Any, n: int, dtype: DType) -> Supplied:
             lambda backend, csr, dtype: given._borrow(dtype), device=given.device, lock=given._lock
         )
     if isinstance(given, type):
-        raise InputError(f"preconditioner must be an object, not a class: write {given.__name__}()")
+        example = f"{given.__name__}()" if issubclass(given, Preconditioner) else "one, as in IC0()"
+        raise InputError(f"preconditioner must be an object, not a class: write {example}")
     if is_linear_operator(given) or callable(given):
-        function = UserFunction(_NAME, given, n)
+        function = as_function(_NAME, given, n)
         if function.dtype is None:
             function.dtype = dtype
         return Supplied(lambda backend, csr, dtype: _Own(backend, function), home=function.home)
@@ -98,7 +100,8 @@ class _Own(Inverse):
 
     def __init__(self, backend: Backend, function: UserFunction) -> None:
         self._backend, self._function = backend, function
-        self.label = function.label
+        self.label, self.notes = function.label, function.notes
+        self.rounds = not function.is_linear  # which turns GMRES flexible
 
     def apply(self, r: Array, z: Array) -> None:
         self._function.apply(self._backend, r, z, r.dtype)
