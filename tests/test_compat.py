@@ -1,6 +1,7 @@
 """`krylovgpu.compat`, side by side with SciPy. A ConvergenceWarning fails any test."""
 
 import inspect
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -28,7 +29,7 @@ JACOBI = sp.diags_array(1 / A.diagonal()).tocsr()
 B = random_values(N, "float64", seed=1)
 
 
-@pytest.fixture(params=compat.__all__)
+@pytest.fixture(params=["bicgstab", "cg", "gmres", "minres"])
 def name(request):
     return request.param
 
@@ -57,10 +58,12 @@ def assert_same_run(ours, theirs, tolerance=1e-8):
     assert_close(ours[2], theirs[2], tolerance)
 
 
+@pytest.mark.parametrize("name", compat.__all__)
 def test_signatures_are_scipys(name):
     ours, theirs = (inspect.signature(getattr(module, name)) for module in (compat, spla))
     describe = lambda s: [(p.name, p.kind, p.default) for p in s.parameters.values()]  # noqa: E731
-    assert describe(ours) == describe(theirs)
+    from_cupy = [("tol", inspect.Parameter.KEYWORD_ONLY, None)] * (name != "spsolve_triangular")
+    assert describe(ours) == describe(theirs) + from_cupy
 
 
 @pytest.mark.parametrize("name", ["cg", "bicgstab", "minres"])
@@ -90,7 +93,71 @@ def test_gmres_defaults():
         (x, info), (expected, their_info) = (m.gmres(T, B, **settings) for m in (compat, spla))
         assert info == their_info
         assert_close(x, expected, 1e-8)
-    assert compat.gmres(T, B, maxiter=2, callback=seen.append)[1] == len(seen) == 2
+    with pytest.warns(DeprecationWarning, match="without specifying `callback_type`") as caught:
+        assert compat.gmres(T, B, maxiter=2, callback=seen.append)[1] == len(seen) == 2
+    assert caught[0].filename == __file__
+    advised = re.findall(r"callback_type='(\w+)'", str(caught[0].message))
+    for kind, steps in zip(advised, [2, 40], strict=True):
+        seen = []
+        compat.gmres(T, B, maxiter=2, callback=seen.append, callback_type=kind)
+        assert len(seen) == steps
+
+
+def test_gmres_calls_back_with_numpy_floats(device):
+    seen = []
+    compat.gmres(on(device, A), on(device, B), callback=seen.append, callback_type="pr_norm")
+    assert {type(value) for value in seen} == {np.float64}
+
+
+@pytest.mark.parametrize("name", ["bicgstab", "cg", "gmres"])
+@pytest.mark.parametrize("limit", ["rtol", "atol"])
+@pytest.mark.parametrize("size", [1e-100, 1, 1e100])
+def test_an_infinite_tolerance_accepts_the_guess(name, limit, size, device):
+    guess = size * np.arange(N)
+    x, info = getattr(compat, name)(on(device, A), on(device, size * B), guess, **{limit: np.inf})
+    assert info == 0
+    assert np.array_equal(host(x), guess)
+
+
+def test_a_guess_of_zeros_costs_no_product(name, device):
+    matrix, products = on(device, A), []
+    operator = SimpleNamespace(
+        shape=A.shape, dtype=A.dtype, matvec=lambda x: products.append(1) or matrix @ x
+    )
+    inverse = on(device, np.linalg.inv(A.toarray()))
+    x, info = getattr(compat, name)(operator, on(device, B), on(device, np.zeros(N)), M=inverse)
+    assert info == 0
+    assert residual(A, x, B) <= 1e-12
+    assert len(products) == (3 if name == "bicgstab" else 2)
+
+
+def test_tol_is_cupys_name_for_rtol(name, device):
+    solve, system = getattr(compat, name), (on(device, A), on(device, B))
+    x, info = solve(*system, tol=1e-11, **({} if name == "minres" else {"atol": None}))
+    assert info == 0
+    assert residual(A, x, B) <= 1e-11
+    assert np.array_equal(host(x), host(solve(*system, rtol=1e-11)[0]))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cg", "gmres"])
+def test_cupy_arrays_may_come_with_no_atol(name):
+    x, info = getattr(compat, name)(on("cuda", A), on("cuda", B), atol=None)
+    assert info == 0
+    assert residual(A, x, B) <= 1e-5
+
+
+@pytest.mark.parametrize("name", ["bicgstab", "cg", "gmres"])
+def test_success_keeps_scipys_meaning_where_penalties_hide_the_other_rows(name, device):
+    boundary, values = np.zeros((2, 30, 30))
+    boundary[[0, -1]], values[0], values[-1] = 1e12, 300, 350
+    matrix = sp.csr_array(kg.gallery.neumann((30, 30)) + sp.diags_array(boundary.ravel()))
+    b, exact = (boundary * values).ravel(), np.linspace(300, 350, 30).repeat(30)
+    x, info = getattr(compat, name)(on(device, matrix), on(device, b))
+    expected, their_info = getattr(spla, name)(matrix, b)
+    assert info == their_info == 0
+    assert_close(x, expected, 1e-6)
+    assert np.linalg.norm(host(x) - exact) > 0.9 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize("name", ["cg", "gmres"])
@@ -269,9 +336,13 @@ def test_failures_are_reported_by_info_alone():
         ({"M": np.eye(3)}, "has 3 rows"),
         ({"atol": -1}, "atol"),
         ({"atol": None}, "atol"),
+        ({"atol": "legacy"}, "atol"),
+        ({"atol": np.nan}, "atol"),
+        ({"tol": -1}, "^tol must be"),
+        ({"tol": 1e-8, "rtol": 1e-9}, "only one of them"),
         ({"maxiter": 2.5}, "maxiter"),
         ({"restart": 0}, "restart"),
-        ({"callback": 3}, "callback"),
+        ({"callback": 3, "callback_type": "x"}, "callback"),
         ({"callback_type": "y"}, "callback_type"),
     ],
 )

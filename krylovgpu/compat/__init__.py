@@ -1,7 +1,8 @@
-"""SciPy's iterative solvers, with their signatures and meanings: change only the import.
+"""SciPy's sparse solvers, with their signatures and meanings: change only the import.
 
-Each returns ``(x, info)``. `info` is 0 for success, negative after a breakdown, and otherwise
-`maxiter`. No warning is emitted. ``docs/interoperability.md`` lists the differences from SciPy.
+The iterative ones return ``(x, info)``. `info` is 0 for success, negative after a breakdown, and
+otherwise `maxiter`; a failure emits no warning. They also take `tol`, CuPy's name for `rtol`.
+``docs/interoperability.md`` lists the differences from SciPy and CuPy.
 
 Examples
 --------
@@ -13,14 +14,18 @@ Examples
 (0, True)
 """
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from krylovgpu import backends
 from krylovgpu.compat.left_gmres import go_on_from_the_left
 from krylovgpu.compat.symmetric import passes_scipys_test, require_symmetry, shifted
-from krylovgpu.compat.system import System, is_function
+from krylovgpu.compat.system import DEFAULT_RTOL, System, is_function
+from krylovgpu.compat.triangular import spsolve_triangular
 from krylovgpu.compat.unchecked_cg import UncheckedCG
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
@@ -29,7 +34,7 @@ from krylovgpu.result import Status
 from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab
 from krylovgpu.solvers.observer import Step
 
-__all__ = ["bicgstab", "cg", "gmres", "minres"]
+__all__ = ["bicgstab", "cg", "gmres", "minres", "spsolve_triangular"]
 
 
 def cg(
@@ -37,14 +42,15 @@ def cg(
     b: Any,
     x0: Any = None,
     *,
-    rtol: float = 1e-5,
-    atol: float = 0.0,
+    rtol: float = DEFAULT_RTOL,
+    atol: float | None = 0.0,
     maxiter: int | None = None,
     M: Any = None,
     callback: Callable[[Any], Any] | None = None,
+    tol: float | None = None,
 ) -> tuple[Any, int]:
     """As `scipy.sparse.linalg.cg`: `maxiter` is ``10·n`` by default, and `callback` gets `x`."""
-    system = System(A, b, x0, M, rtol, atol, callback)
+    system = System(A, b, x0, M, rtol, atol, tol, callback)
     maxiter = _limit(maxiter, 10 * system.n)
     solver, shown = None, 0
     # Our CG keeps its coefficients real, which is the same method only for a Hermitian matrix.
@@ -68,14 +74,15 @@ def bicgstab(
     b: Any,
     x0: Any = None,
     *,
-    rtol: float = 1e-5,
-    atol: float = 0.0,
+    rtol: float = DEFAULT_RTOL,
+    atol: float | None = 0.0,
     maxiter: int | None = None,
     M: Any = None,
     callback: Callable[[Any], Any] | None = None,
+    tol: float | None = None,
 ) -> tuple[Any, int]:
     """As `scipy.sparse.linalg.bicgstab`: `maxiter` is ``10·n`` by default; `callback` gets `x`."""
-    system = System(A, b, x0, M, rtol, atol, callback)
+    system = System(A, b, x0, M, rtol, atol, tol, callback)
     maxiter = _limit(maxiter, 10 * system.n)
     result = system.solve(system.solver(BiCGStab), maxiter, system.passing_x())
     return system.answer(result, maxiter)
@@ -86,23 +93,33 @@ def gmres(
     b: Any,
     x0: Any = None,
     *,
-    rtol: float = 1e-5,
-    atol: float = 0.0,
+    rtol: float = DEFAULT_RTOL,
+    atol: float | None = 0.0,
     restart: int | None = None,
     maxiter: int | None = None,
     M: Any = None,
     callback: Callable[[Any], Any] | None = None,
     callback_type: str | None = None,
+    tol: float | None = None,
 ) -> tuple[Any, int]:
     """As `scipy.sparse.linalg.gmres`: `maxiter` counts cycles of `restart` steps, 20 by default.
 
     With ``callback_type="x"``, `callback` gets `x` after each cycle; with ``"pr_norm"``, the
     relative residual after each step. So it does with ``"legacy"``, the default, under which
-    `maxiter` counts steps if there is a callback.
+    `maxiter` counts steps if there is a callback. As in SciPy, a callback with no `callback_type`
+    draws a `DeprecationWarning`.
     """
+    if callback is not None and callback_type is None:
+        warnings.warn(
+            "gmres was called without specifying `callback_type`, which SciPy has deprecated. Pass "
+            "callback_type='legacy' to have maxiter count steps, as it does now, or "
+            "callback_type='pr_norm' to have it count restart cycles.",
+            DeprecationWarning,
+            stacklevel=2,
+        )
     kind = "legacy" if callback_type is None else callback_type
     options.choice("callback_type", kind, ["x", "pr_norm", "legacy"])
-    system = System(A, b, x0, M, rtol, atol, callback)
+    system = System(A, b, x0, M, rtol, atol, tol, callback)
     maxiter = _limit(maxiter, 10 * system.n)
     cycle = min(options.count("restart", 20 if restart is None else restart, 1), max(system.n, 1))
     # SciPy's left preconditioning puts up with an inexact inner solve for M; ours must be flexible.
@@ -112,7 +129,7 @@ def gmres(
 
     def report(step: Step) -> None:
         if kind != "x":
-            system.callback(step.residual)
+            system.callback(np.float64(step.residual))
         elif step.iteration % cycle == 0:
             system.callback(system.outward(step.x))
 
@@ -130,19 +147,20 @@ def minres(
     b: Any,
     x0: Any = None,
     *,
-    rtol: float = 1e-5,
+    rtol: float = DEFAULT_RTOL,
     shift: float = 0.0,
     maxiter: int | None = None,
     M: Any = None,
     callback: Callable[[Any], Any] | None = None,
     show: bool = False,
     check: bool = False,
+    tol: float | None = None,
 ) -> tuple[Any, int]:
     """As `scipy.sparse.linalg.minres`: solves ``(A − shift·I) x = b``, in ``5·n`` steps by default.
 
     `callback` gets `x`. `show` prints a summary. `check` probes `A` and `M` for symmetry.
     """
-    system = System(A, b, x0, M, rtol, 0.0, callback)
+    system = System(A, b, x0, M, rtol, 0.0, tol, callback)
     maxiter = _limit(maxiter, 5 * system.n)
     if shift:
         system.A = shifted(system.A, float(shift), system.dtype)

@@ -23,7 +23,9 @@ def go_on_from_the_left(
         A, M = system.product("A", backend), system.product("M", backend)
         b, x = (backend.adopt(vector, system.dtype) for vector in (system.b, stalled.x))
         product = SimpleNamespace(shape=(system.n,) * 2, matvec=lambda v: M(A(v)))
-        solver = GMRES(product, restart=cycle, dtype=system.dtype, device=backend.name)
+        solver = GMRES(
+            product, restart=cycle, norm="unscaled", dtype=system.dtype, device=backend.name
+        )
         norm, home = backend.xp.linalg.norm, backends.home_of(system.b)
         goal, residual = max(system.rtol, system.atol / float(norm(b))), stalled.residual
 
@@ -44,7 +46,7 @@ def go_on_from_the_left(
             x, done = x + run.x, done + run.iterations
             residual = float(norm(b - A(x)) / norm(b))
             status = run.status if run.iterations else Status.STAGNATED
-        if not residual < stalled.residual:
+        if not residual <= stalled.residual:  # at a tie, the smaller M r wins
             return replace(stalled, iterations=done)
         status = Status.CONVERGED if residual <= goal else stalled.status
         x = backends.deliver(backend, x, home)

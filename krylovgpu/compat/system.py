@@ -1,5 +1,7 @@
 """The arguments that SciPy's solvers share, read as SciPy reads them."""
 
+import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,32 +15,35 @@ from krylovgpu.inputs import options
 from krylovgpu.inputs.foreign import library_of
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.operators import MatrixFree, UserFunction, is_linear_operator
+from krylovgpu.inputs.solve_methods import as_function
 from krylovgpu.inputs.vectors import Vectors, as_array
 from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
 from krylovgpu.result import Result, Status
 from krylovgpu.solvers.base import Solver
 from krylovgpu.solvers.observer import Callback, Step
 
+DEFAULT_RTOL = 1e-5
 _BREAKDOWN = -10  # as in SciPy's bicgstab
 
 
 class System:
     def __init__(
-        self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float, callback: Any
+        self, A: Any, b: Any, x0: Any, M: Any, rtol: Any, atol: Any, tol: Any, callback: Any
     ) -> None:
         self.callback: Any = callback
-        self.rtol, self.atol = _number("rtol", rtol), _number("atol", atol)
-        self.A, self.M = _as_operand(A), _as_operand(M)
+        self.A, self.M = as_operand(A), as_operand(M)
         given = UserFunction("A", self.A) if is_function(self.A) else StoredMatrix("A", self.A)
         self.n = given.n
         self._b = self._vector("b", b)
         self.b = self._b.array.reshape(self.n)
+        gpus = [home for home in (given.home, backends.home_of(self.b)) if home != "cpu"]
+        self.rtol, self.atol = _tolerances(rtol, atol, tol, on_gpu=bool(gpus))
         if M is None and hasattr(A, "psolve"):
             self.M = A.psolve
         if isinstance(x0, str):
             self._x0: Any = options.choice("x0, if it is text,", x0, ["Mb"])
         else:
-            self._x0 = None if x0 is None else self._vector("x0", x0).array
+            self._x0 = None if x0 is None else _unless_zero(self._vector("x0", x0).array)
         own_type = given.dtype
         if own_type is None:
             product = as_array("what A returned", A.matvec(np.zeros_like(self.b)))
@@ -46,11 +51,11 @@ class System:
         self.dtype: DType = np.promote_types(own_type, self._b.dtype)
         self._b.require_type(self.dtype)
         # In SciPy and CuPy, users' functions get arrays like b.
-        homes = [self.M.device] if isinstance(self.M, BuiltPreconditioner) else []
-        homes += [home for home in (given.home, backends.home_of(self.b)) if home != "cpu"]
+        homes = [self.M.device] if isinstance(self.M, BuiltPreconditioner) else gpus
         self._settings: dict[str, Any] = {
             "rtol": self.rtol,
             "atol": self.atol,
+            "norm": "unscaled",
             "dtype": self.dtype,
             "device": homes[0] if homes else "auto",
             "check": False,
@@ -96,7 +101,7 @@ class System:
             given = given.build(self.A, backend.name, check=False)
         operator: Operator
         if is_function(given):
-            operator = MatrixFree(backend, UserFunction(name, given, self.n), self.dtype)
+            operator = MatrixFree(backend, as_function(name, given, self.n), self.dtype)
         else:
             csr = StoredMatrix(name, given).to_csr(backend)
             operator = backend.matrix(in_type(backend, name, csr, self.dtype))
@@ -118,16 +123,36 @@ class System:
         return vector
 
 
+def _tolerances(rtol: Any, atol: Any, tol: Any, on_gpu: bool) -> tuple[float, float]:
+    """SciPy refuses ``atol=None``, so only a call that may have been written for CuPy has it."""
+    relative = _number("rtol", rtol)
+    if tol is not None:
+        if relative != DEFAULT_RTOL:
+            raise InputError("tol is another name for rtol; give only one of them")
+        relative = _number("tol", tol)
+    if atol is None and (on_gpu or tol is not None):
+        atol = 0.0
+    return relative, _number("atol", atol)
+
+
 def _number(name: str, given: Any) -> float:
-    """A tolerance computed from a norm may be an array of no dimensions."""
-    return options.non_negative(name, given.item() if getattr(given, "ndim", 1) == 0 else given)
+    """A tolerance may be infinite, or an array of no dimensions if it was computed from a norm."""
+    value = given.item() if getattr(given, "ndim", 1) == 0 else given
+    is_infinite = isinstance(value, float) and value == math.inf
+    return sys.float_info.max if is_infinite else options.non_negative(name, value)
+
+
+def _unless_zero(x0: Array) -> Array | None:
+    """Like SciPy, spend no product on the residual of a zero. A complex one sets the type."""
+    with backends.get(backends.home_of(x0)).active():
+        return x0 if x0.dtype.kind == "c" or x0.any() else None
 
 
 def is_function(given: Any) -> bool:
     return is_linear_operator(given) or callable(given)
 
 
-def _as_operand(given: Any) -> Any:
+def as_operand(given: Any) -> Any:
     if hasattr(given, "to_scipy_sparse"):  # from pydata/sparse
         given = given.to_scipy_sparse()
     return _in_solvable_type(np.atleast_2d(given) if isinstance(given, np.ndarray) else given)
