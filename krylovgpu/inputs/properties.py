@@ -12,6 +12,7 @@ from krylovgpu.errors import FIRST_ROW, InputError, PivotKind, ZeroPivotError
 from krylovgpu.inputs.vectors import first_non_finite, first_true
 
 _NEEDS = "needs a Hermitian (if real, symmetric) matrix"
+_COMPLEX_SYMMETRIC = "complex symmetric is not Hermitian"
 _CAUSES = {
     "structural": "no diagonal entry is stored in row {row}",
     "numerical": "the pivot in row {row} is zero, or too small to divide by",
@@ -77,7 +78,8 @@ def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
     if above != below:
         raise InputError(
             f"{user} {_NEEDS}, but {name} holds only its {'upper' if above else 'lower'} triangle. "
-            f"Store both triangles, as in {name} + {name}.conj().T - diags({name}.diagonal())."
+            f"Store both triangles, as in {name} + {name}.conj().T - diags({name}.diagonal()), "
+            "with diags from scipy.sparse or cupyx.scipy.sparse."
         )
     row, column = rows[place : place + 1], csr.indices[place : place + 1]
     mirror = int(backend.locate(csr, column, row)[0])
@@ -88,8 +90,17 @@ def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
 def not_hermitian(
     user: str, name: str, row: int, column: int, value: Any, mirror: Any
 ) -> InputError:
+    """`value` is a NumPy or CuPy scalar, and `mirror` the entry across the diagonal from it."""
+    entry, opposite = f"{name}[{row}, {column}]", f"{name}[{column}, {row}]"
+    difference = abs(complex(value) - complex(mirror))
+    if row == column:
+        fault = f"{entry} is {value}, which is not real: {_COMPLEX_SYMMETRIC}"
+    elif difference <= asymmetry_tolerance(value.dtype) * abs(complex(value)):
+        fault = f"{entry} and {opposite} are both {value}, not conjugates: {_COMPLEX_SYMMETRIC}"
+    else:
+        fault = f"{entry} is {value} and {opposite} is {mirror}"
     return InputError(
-        f"{user} {_NEEDS}, but {name}[{row}, {column}] is {value} and {name}[{column}, {row}] is "
-        f"{mirror}. Use GMRES or BiCGStab with ILU0, or pass check=False if the difference is only "
+        f"{user} {_NEEDS}, but {fault}. Use GMRES or BiCGStab, as in "
+        f"kg.GMRES({name}, preconditioner=kg.ILU0()), or pass check=False if the fault is only "
         "noise."
     )

@@ -57,7 +57,7 @@ class Elimination(ABC):
 
     def _zero_pivot(self, row: int, kind: PivotKind, remedy: str) -> ZeroPivotError:
         if self.arrangement.reordering:
-            remedy += " Natural ordering may also avoid it."
+            remedy += " Passing ordering='natural' may also avoid it."
         user = type(self.settings).__name__
         return zero_pivot(user, self.arrangement.callers_row(row), kind, remedy)
 

@@ -18,7 +18,10 @@ from krylovgpu.preconditioners.factorization import BlockFactorization, Factoriz
 from krylovgpu.triangular.triangle import Triangle
 
 _AUTOMATIC_SHIFTS = (0.0, *(1e-3 * 2**k for k in range(21)))
-_NOT_DEFINITE = "The matrix is not positive definite; use ILU0 with GMRES."
+_NOT_DEFINITE = (
+    "The matrix is not positive definite; use GMRES with ILU0(), or with ILUT() if there are zeros "
+    "on the diagonal."
+)
 _NEEDS_SHIFT = "If the matrix is positive definite, use shift='auto' or a larger shift."
 
 

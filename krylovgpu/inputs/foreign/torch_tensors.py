@@ -59,6 +59,7 @@ class Torch:
         if self.torch.is_grad_enabled():
             raise InputError(
                 f"{name} requires a gradient, which would be lost: krylovgpu is not "
-                "differentiable. Detach the tensor, or call under torch.no_grad()."
+                "differentiable. Detach the tensor, or call under torch.no_grad(). For gradients, "
+                "docs/interoperability.md has a torch.autograd.Function."
             )
         return tensor.detach()
