@@ -53,6 +53,9 @@ ROUTES: dict[str, Callable[[Path], str]] = {
 def install(route: str, folder: Path) -> Path:
     sources, site = folder / "sources", folder / "site"
     shutil.copytree(ROOT, sources, symlinks=True, ignore=PRODUCTS)
+    # What an earlier build of other sources has left must not be installed.
+    (sources / "build/lib/krylovgpu").mkdir(parents=True)
+    (sources / "build/lib/krylovgpu/removed_since.py").touch()
     options = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--no-cache-dir"]
     pip = [sys.executable, "-m", "pip", "install", *options, "--target", site]
     run(*pip, ROUTES[route](sources), cwd=folder)
