@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,15 @@ class Status(StrEnum):
     STOPPED = "stopped"
 
 
+class Diagnosis(NamedTuple):
+    """What a solve has found out, for its warning and for whoever goes on from its `x`."""
+
+    first_scaled_residual: float | None = None  # if it turned to the scaled residual, where it did
+    has_uneven_rows: bool = False  # so that `norm="scaled"` is worth a try
+    is_rounding: bool = False  # nothing is left in the residual but rounding errors
+    passes_if_scaled: bool = False
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
     """The solution of one system, and how it was reached.
@@ -43,6 +52,9 @@ class Result:
         Inner steps; one BiCGStab step holds two products.
     residual : float
         ``‖b − A x‖₂ / ‖b‖₂``, recomputed from `x`; 0 for ``b = 0``.
+    scaled_residual : float or None
+        ``‖D⁻¹(b − A x)‖₂ / ‖D⁻¹b‖₂``, where D holds the largest magnitude in each row of `A`, and
+        entries at the level of rounding count as zero. `None` for a `LinearOperator`.
     history : ndarray
         The relative, unpreconditioned residual before the first step and after each one.
     setup_seconds, solve_seconds : float
@@ -57,12 +69,14 @@ class Result:
     status: Status
     iterations: int
     residual: float
+    scaled_residual: float | None = None
     history: NDArray[np.float64]
     setup_seconds: float
     solve_seconds: float
     device: str
     method: str
     notes: tuple[str, ...] = ()
+    _diagnosis: Diagnosis = field(default=Diagnosis())
     _columns: tuple["Result", ...] = field(default=())
     _lanczos: tuple[NDArray[np.float64], ...] = field(default=())  # CG's (ρ, α), for each run
 
@@ -95,9 +109,10 @@ class Result:
 
     def __repr__(self) -> str:
         steps = f"{self.iterations} iteration{'' if self.iterations == 1 else 's'}"
+        scaled = "" if self.scaled_residual is None else f" (scaled {self.scaled_residual:.2e})"
         lines = [
             f"{self.method} on {self.device}: {self.status} after {steps}",
-            f"  residual {self.residual:.2e}, set-up {duration(self.setup_seconds)}, "
+            f"  residual {self.residual:.2e}{scaled}, set-up {duration(self.setup_seconds)}, "
             f"solve {duration(self.solve_seconds)}",
         ]
         return "\n".join(lines + [f"  note: {note}" for note in self.notes])
@@ -107,12 +122,14 @@ def join_columns(columns: Sequence[Result], x: Any, solve_seconds: float) -> Res
     """The result for a block `x`: the first failure, and the largest figures of its columns."""
     iterations = max(column.iterations for column in columns)
     histories = [np.pad(c.history, (0, iterations - c.iterations), "edge") for c in columns]
+    scaled = [column.scaled_residual for column in columns]
     return replace(
         columns[0],
         x=x,
         status=next((c.status for c in columns if not c.converged), Status.CONVERGED),
         iterations=iterations,
         residual=max(column.residual for column in columns),
+        scaled_residual=None if None in scaled else max(filter(None, scaled), default=0.0),
         history=np.max(histories, axis=0),
         solve_seconds=solve_seconds,
         notes=tuple(dict.fromkeys(note for column in columns for note in column.notes)),

@@ -117,7 +117,7 @@ def assert_close(actual, expected, tolerance):
     assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)
 
 
-def solve_quietly(solver, *arguments, **keywords):
+def solve_quietly(solver, /, *arguments, **keywords):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", kg.ConvergenceWarning)
         return solver.solve(*arguments, **keywords)

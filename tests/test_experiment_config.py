@@ -189,7 +189,7 @@ def test_mistakes_in_methods_get_their_place(plan_of, text, place, message):
     ("entry", "message"),
     [
         ("fiel: a.mtx", "Did you mean 'file'?"),
-        ("file: mes données/poutre.mtx", "Did you mean 'poutre é.mtx'?"),
+        ("file: mes données/poutre.mtx", "Did you mean 'mes données/poutre é.mtx'?"),
         ("file: mes données", "is a folder"),
         ("file: *.mtx", "in quotes"),
         ("file: '*.mat'", "no file matches '*.mat'"),

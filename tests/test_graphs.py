@@ -5,6 +5,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import krylovgpu as kg
@@ -22,6 +23,29 @@ def test_drivers_without_while_nodes_give_the_same_bits(method, monkeypatch):
     monkeypatch.setattr(graph, "has_while_nodes", lambda: False)
     result = method(A, preconditioner=kg.IC0(), device="cuda").solve(B)
     assert result.x.tobytes() == expected.x.tobytes()
+    assert not any("from the host" in note for note in expected.notes)
+    assert any("from the host" in note and "12.4" in note for note in result.notes)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "call", ["cuGraphConditionalHandleCreate", "cuGraphInstantiate", "cuGraphLaunch"]
+)
+def test_a_driver_that_refuses_the_graph_gives_the_same_bits(call, method, monkeypatch):
+    from cuda.bindings import driver
+
+    def refuse(*_):
+        return (driver.CUresult.CUDA_ERROR_NOT_SUPPORTED,)
+
+    refuse.__name__ = call
+    block = np.column_stack([B, B[::-1]])
+    expected = method(A, preconditioner=kg.IC0(), device="cuda").solve(block)
+    monkeypatch.setattr(driver, call, refuse)
+    result = method(A, preconditioner=kg.IC0(), device="cuda").solve(block)
+    assert result.x.tobytes() == expected.x.tobytes()
+    assert result.history.tolist() == expected.history.tolist()
+    (note,) = [note for note in result.notes if "from the host" in note]
+    assert f"{call} failed with CUDA_ERROR_NOT_SUPPORTED" in note
 
 
 @pytest.mark.gpu
@@ -68,6 +92,20 @@ def test_a_wait_for_the_whole_device_during_the_recording_does_no_harm(spoilt, m
     attempts = during_recordings(monkeypatch, spoil)
     assert kg.CG(A, device="cuda").solve(B).x.tobytes() == expected.tobytes()
     assert len(attempts) == min(spoilt + 1, 3)
+
+
+@pytest.mark.gpu
+def test_a_body_that_the_driver_really_refuses_is_run_from_the_host(monkeypatch):
+    import cupy
+
+    def add_a_host_node(_):  # which a while node may not hold
+        cupy.cuda.get_current_stream().launch_host_func(print, "")
+
+    expected = kg.CG(A, device="cuda").solve(B).x
+    during_recordings(monkeypatch, add_a_host_node)
+    result = kg.CG(A, device="cuda").solve(B)
+    assert result.x.tobytes() == expected.tobytes()
+    assert any("from the host" in note for note in result.notes)
 
 
 @pytest.mark.gpu

@@ -24,21 +24,26 @@ from tests.test_distributed import run_on_ranks
 PYTHON = """
 solve
     (A, b, x0=None, *, solver=None, preconditioner='auto', rtol=None, atol=0.0, maxiter=None,
-        nullspace=None, dtype=None, device='auto', check=True, callback=None, progress=False)
+        norm='guarded', nullspace=None, dtype=None, device='auto', check=True, callback=None,
+        progress=False)
 CG MINRES BiCGStab
-    (A, *, preconditioner=None, rtol=None, atol=0.0, maxiter=None, nullspace=None, dtype=None,
-        device='auto', check=True)
+    (A, *, preconditioner=None, rtol=None, atol=0.0, maxiter=None, norm='guarded', nullspace=None,
+        dtype=None, device='auto', check=True)
     nullspace=constant
+solve CG MINRES BiCGStab GMRES
+    norm=guarded norm=scaled norm=unscaled
 GMRES
     (A, *, restart=30, flexible=False, **)
 CG MINRES BiCGStab GMRES
-    .solve(b, x0=None, *, rtol=None, atol=None, maxiter=None, callback=None, progress=False)
+    .solve(b, x0=None, *, rtol=None, atol=None, maxiter=None, norm=None, callback=None,
+        progress=False)
     .update(A) .shape .dtype .device
 step
     .iteration .residual .x
 Result
     .x .converged .status .iterations .residual .history .setup_seconds .solve_seconds .device
-    .method .notes .columns .condition_estimate .plot(ax=None, *, against='iterations')
+    .method .notes .columns .condition_estimate .scaled_residual
+    .plot(ax=None, *, against='iterations')
 plot_convergence
     (results, ax=None, *, against='iterations')
 Result plot_convergence
@@ -133,13 +138,15 @@ gallery.cloud
     (n, k=12, *, seed=0)
 
 compat.cg compat.bicgstab
-    (A, b, x0=None, *, rtol=1e-05, atol=0.0, maxiter=None, M=None, callback=None)
+    (A, b, x0=None, *, rtol=1e-05, atol=0.0, maxiter=None, M=None, callback=None, tol=None)
 compat.gmres
     (A, b, x0=None, *, rtol=1e-05, atol=0.0, restart=None, maxiter=None, M=None, callback=None,
-        callback_type=None)
+        callback_type=None, tol=None)
 compat.minres
     (A, b, x0=None, *, rtol=1e-05, shift=0.0, maxiter=None, M=None, callback=None, show=False,
-        check=False)
+        check=False, tol=None)
+compat.spsolve_triangular
+    (A, b, lower=True, overwrite_A=False, overwrite_b=False, unit_diagonal=False)
 
 experiments.run
     (config, output, *, resume=False, overwrite=False, progress=True)
@@ -148,7 +155,7 @@ experiments.load
 results
     .format_version .name .started .finished .planned_runs .config .versions .hardware .runs
 run column
-    .converged .status .iterations .residual .history .solve_seconds
+    .converged .status .iterations .residual .scaled_residual .history .solve_seconds
 run
     .setup_seconds .device .method .notes .condition_estimate .columns .reason .error_in_x .rows
     .entries .dtype .right_hand_side .problem .solver .preconditioner .label .family .settings
@@ -171,7 +178,7 @@ krylovgpu
     solve run plot info
 solve
     matrix --rhs --solver --preconditioner --rtol --atol --maxiter --restart --dtype --device --seed
-    --output --plot --json --overwrite
+    --norm --output --plot --json --overwrite
 run
     config --output --resume --overwrite --dry-run
 plot
@@ -188,7 +195,7 @@ file suitesparse pyamg gallery:poisson gallery:neumann gallery:diffusion gallery
 gallery:jumps gallery:helmholtz gallery:elasticity gallery:convection gallery:cloud
     name rhs solution x0 solvers preconditioners
 config solver
-    rtol atol maxiter nullspace dtype check
+    rtol atol maxiter norm nullspace dtype check
 solver preconditioner
     type name
 solvers

@@ -22,7 +22,7 @@ from krylovgpu.preconditioners.supplied import interpret
 from krylovgpu.result import Result
 from krylovgpu.solvers import system
 from krylovgpu.solvers.advice import warn_of_failure
-from krylovgpu.solvers.limits import Limits
+from krylovgpu.solvers.limits import Limits, Norm
 from krylovgpu.solvers.observer import Callback
 
 __all__ = ["AUTO", "solve"]
@@ -38,6 +38,7 @@ def solve(
     rtol: float | None = None,
     atol: float = 0.0,
     maxiter: int | None = None,
+    norm: Norm = "guarded",
     nullspace: Any = None,
     dtype: Any = None,
     device: str = "auto",
@@ -74,7 +75,8 @@ def solve(
     began = time.perf_counter()
     fixed = Fixed.read(solver, preconditioner)
     method, M = fixed.method, fixed.preconditioner
-    common: dict[str, Any] = {"rtol": rtol, "atol": atol, "nullspace": nullspace, "dtype": dtype}
+    common: dict[str, Any] = {"rtol": rtol, "atol": atol, "norm": norm}
+    common |= {"nullspace": nullspace, "dtype": dtype}
     if method and fixed.has_preconditioner:
         chosen = method(A, preconditioner=M, maxiter=maxiter, device=device, check=check, **common)
         result = chosen._solve(b, x0, callback=callback, progress=progress)
@@ -88,7 +90,7 @@ def solve(
         )
     given = system.read(A)
     value_type = options.value_type(dtype, given.dtype or np.dtype(np.float64))
-    limits = Limits.default_for(given.n).overridden(rtol, atol, maxiter)
+    limits = Limits.default_for(given.n).overridden(rtol, atol, maxiter, norm)
     check = options.flag("check", check)
     backend = system.choose_backend(device, given, interpret(M, given.n, value_type))
     rhs = Vectors.checked("b", b, given.n)
@@ -106,6 +108,12 @@ def solve(
             traits = probe(backend, given, value_type)
     if fixed.needs_hermitian:
         traits = replace(traits, hermitian=True)
+    if traits.triangle:
+        notes.append(
+            f"A is {traits.triangle} triangular, and was solved as given. If it is half of a "
+            "symmetric matrix, pass A + A.conj().T - diags(A.diagonal()); if not, "
+            "kg.TriangularPlan is faster"
+        )
     if nullspace is None and traits.annihilates_constants:
         common["nullspace"] = "constant"
         notes.append("took nullspace='constant', as all rows and columns of A sum to zero")
@@ -118,9 +126,8 @@ def solve(
 
     climb = Climb(
         backend=backend,
-        csr=csr,
         rhs=rhs,
-        account=Account(backend, rhs, x0, began),
+        account=Account(x0, began),
         set_up=lambda rung: rung.method(A, preconditioner=rung.preconditioner, **common),
         limits=limits,
         dtype=solved_type,

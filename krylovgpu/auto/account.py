@@ -1,39 +1,45 @@
 """One account of several solves: the best `x` so far, and every step that was spent."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.protocol import Backend
-from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.result import Result, Status, join_columns
 
 FINAL = (Status.CONVERGED, Status.STOPPED, Status.INCONSISTENT)  # no other method would differ
 
 
+def first_and_last(columns: Sequence[Result]) -> tuple[float, float]:
+    """The largest residual before and after one solve, in the norm that each column followed."""
+    firsts, lasts = zip(*map(_first_and_last, columns), strict=True)
+    return max(firsts), max(lasts)
+
+
 class Account:
-    def __init__(self, backend: Backend, rhs: Vectors, x0: Any, began: float) -> None:
-        self._backend, self._rhs, self._began = backend, rhs, began
+    def __init__(self, x0: Any, began: float) -> None:
+        self._began = began
         self.x = x0  # where the next solve starts, in the library and the shape of b
         self.columns: list[Result] = []  # each one's best solve, with the steps of all its solves
+        self.tripped: frozenset[int] = (
+            frozenset()
+        )  # columns that have turned to the scaled residual
         self._solve_seconds = 0.0
 
     @property
     def iterations(self) -> int:
         return max((column.iterations for column in self.columns), default=0)
 
-    def add(self, result: Result, is_last_iterate: bool) -> None:
-        """Unless `is_last_iterate`, a column goes back to its start if it has only got worse."""
+    def add(self, result: Result) -> None:
         self._solve_seconds += result.solve_seconds
-        olds: list[Result | None] = [*self.columns] or [None] * self._rhs.count
-        takes = [
-            new.converged or is_last_iterate or not new.residual > new.history[0]
-            for new in result.columns
-        ]
-        self.columns = [*map(_continued, olds, result.columns, takes)]
-        self.x = result.x if all(takes) else self._mixed(result.x, takes)
+        news = result.columns
+        self.columns = [*map(_continued, self.columns, news)] if self.columns else [*news]
+        self.x = result.x
+        self.tripped = frozenset(
+            j for j, new in enumerate(news) if new._diagnosis.first_scaled_residual is not None
+        )
 
     def result(self, notes: list[str], ending: Status | None) -> Result:
         """`ending` is the status of unsolved columns; `None` where the methods ran out."""
@@ -53,27 +59,20 @@ class Account:
         whole = join_columns(columns, self.x, self._solve_seconds)
         return replace(whole, method=max(columns, key=lambda c: c.iterations).method)
 
-    def _mixed(self, new: Any, takes: list[bool]) -> Any:
-        backend, n = self._backend, len(self._rhs.array)
-        with backend.active():
-            given = Vectors.checked("x", new, n)
-            news, olds = given.columns(backend, given.dtype), 0
-            if self.x is not None:
-                olds = Vectors.checked("x0", self.x, n).columns(backend, given.dtype)
-            mixed = backend.xp.where(backend.adopt(np.array(takes))[:, None], news, olds)
-            return self._rhs.like(backend, mixed)
+
+def _first_and_last(column: Result) -> tuple[float, float]:
+    first, last = column._diagnosis.first_scaled_residual, column.scaled_residual
+    return (column.history[0], column.residual) if first is None or last is None else (first, last)
 
 
-def _continued(old: Result | None, new: Result, takes_x: bool) -> Result:
-    if not takes_x:
-        new = replace(new, residual=float(new.history[0]))
-    if old is None:
-        return new
+def _continued(old: Result, new: Result) -> Result:
     # A solve that gained nothing leaves the credit, and the status, to the one before.
-    gained = new.residual < old.residual or new.status in FINAL
+    first, last = _first_and_last(new)
+    gained = last < first or new.residual < old.residual or new.status in FINAL
     return replace(
         new if gained and old.status not in FINAL else old,
         residual=new.residual,
+        scaled_residual=new.scaled_residual,
         iterations=old.iterations + new.iterations,
         history=np.concatenate([old.history, new.history[1:]]),
         solve_seconds=old.solve_seconds + new.solve_seconds,

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.auto.account import FINAL, Account
+from krylovgpu.auto.account import FINAL, Account, first_and_last
 from krylovgpu.auto.fixed import Fixed, class_of
 from krylovgpu.auto.ladder import Ladder, Rung
-from krylovgpu.auto.survey import product
-from krylovgpu.backends.arrays import Csr, DType, widened
+from krylovgpu.backends.arrays import DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import DeviceError, KrylovError, ZeroPivotError
 from krylovgpu.inputs.vectors import Vectors, power_of_two_near
@@ -21,14 +20,11 @@ from krylovgpu.solvers.limits import Limits
 from krylovgpu.solvers.observer import Callback, Step
 
 _UNSHARED_STEPS = 50  # a round leaves part of maxiter to the rungs above, unless so few remain
-_ROUNDING = 4  # in units of eps·|A||x|
-_MOST_ROUNDED_RESIDUAL = 1e-2  # above it, x has more likely blown up than run out of digits
 
 
 @dataclass
 class Climb:
     backend: Backend
-    csr: Csr | None
     rhs: Vectors
     account: Account
     set_up: Callable[[Rung], Solver]
@@ -60,7 +56,7 @@ class Climb:
             outcome = f"{result.status} after {self.account.iterations - before} steps"
             self.notes.append(
                 f"rung {number}, {result.method}, as {rung.why}: {outcome}"
-                + ("" if result.converged else f", at {result.residual:.1e}")
+                + ("" if result.converged else f", at {first_and_last(result.columns)[1]:.1e}")
             )
             if ending := self._ending(result):
                 return self.account.result(self.notes, ending)
@@ -99,13 +95,15 @@ class Climb:
                 maxiter=steps,
                 callback=self._renumbered_callback(),
                 progress=self.progress,
+                never_worse=bool(self.account.columns) or steps < remaining,
+                tripped=self.account.tripped,
             )
-            is_alone = not self.account.columns and result.iterations == remaining
-            self.account.add(result, is_alone or result.status is Status.STOPPED)
+            self.account.add(result)
             if result.status is not Status.MAX_ITERATIONS or not self._remaining:
                 return result
-            gain = result.residual / result.history[0]
-            is_promising = gain < 1 and result.residual * gain**2 <= self._target
+            first, last = first_and_last(result.columns)
+            gain = last / first if first else 0.0
+            is_promising = gain < 1 and last * gain**2 <= self._target
             if not (gain <= 0.5 if rung.patient else is_promising):
                 return result
             steps *= 2
@@ -130,29 +128,10 @@ class Climb:
             return Status.STOPPED
         if not self._remaining:
             return Status.MAX_ITERATIONS
-        if all(map(_may_be_rounding, unsolved)) and self._is_at_rounding_level(result):
+        if all(column._diagnosis.is_rounding for column in unsolved):
             self.notes.append("went no higher: the residual is at the level of rounding in A x")
             return Status.STAGNATED
         return None
-
-    def _is_at_rounding_level(self, result: Result) -> bool:
-        if self.csr is None:
-            return False
-        backend, x = self.backend, Vectors.checked("x", result.x, self.csr.n)
-        noise, norm = _ROUNDING * float(np.finfo(x.dtype).eps), backend.xp.linalg.norm
-        with backend.active(), np.errstate(all="ignore"):
-            sizes = self.csr.with_values(abs(self.csr.values).astype(np.float64, copy=False))
-            xs, bs = (abs(v.columns(backend, widened(v.dtype))) for v in (x, self.rhs))
-            return all(
-                column.residual * float(norm(b / b.max()))
-                <= noise * float(norm(product(backend, sizes, x / b.max())))
-                for column, x, b in zip(result.columns, xs, bs, strict=True)
-                if column.status not in FINAL
-            )
-
-
-def _may_be_rounding(column: Result) -> bool:
-    return column.status is Status.STAGNATED and column.residual <= _MOST_ROUNDED_RESIDUAL
 
 
 def _name(rung: Rung) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.operators import UserFunction
-from krylovgpu.inputs.properties import first_asymmetric_entry, take_diagonal
+from krylovgpu.inputs.properties import first_asymmetric_entry, only_triangle, take_diagonal
 
 Diagonal = Literal["positive", "negative", "mixed", "with zeros"]
 
@@ -29,6 +29,7 @@ class Traits:
     elliptic: bool = False  # most rows sum to almost nothing, as in diffusion or elasticity
     across: float = 0  # about how many links it takes to cross the mesh, or fewer
     annihilates_constants: bool = False  # A and Aᴴ both do, to rounding
+    triangle: str = ""  # "lower" or "upper", if the other one holds only zeros
 
     @property
     def one_signed(self) -> bool:
@@ -41,7 +42,7 @@ def survey(backend: Backend, csr: Csr, dtype: DType) -> tuple[Traits, Csr]:
         return Traits(hermitian=True, diagonal="with zeros"), csr
     hermitian = first_asymmetric_entry(backend, csr) is None
     with np.errstate(all="ignore"):
-        (pivots, sums, sizes), band = _sample_rows(backend, csr)
+        (pivots, sums, sizes), band, is_one_sided = _sample_rows(backend, csr)
         noise = _ROUNDING * float(np.finfo(dtype).eps)
         traits = Traits(
             hermitian,
@@ -52,6 +53,7 @@ def survey(backend: Backend, csr: Csr, dtype: DType) -> tuple[Traits, Csr]:
             annihilates_constants=bool((sums <= noise * sizes).all())
             and _rows_sum_to_zero(backend, csr, noise)
             and (hermitian or _rows_sum_to_zero(backend, backend.transpose(csr), noise)),
+            triangle=only_triangle(backend, csr) if is_one_sided and not hermitian else "",
         )
     return traits, replace(csr, found_hermitian=hermitian)
 
@@ -85,8 +87,11 @@ def _kind_of_diagonal(backend: Backend, csr: Csr) -> Diagonal:
     return "mixed" if diagonal.all() else "with zeros"
 
 
-def _sample_rows(backend: Backend, csr: Csr) -> tuple[Array, float]:
-    """Of some rows, on the host: ``|aᵢᵢ|``, ``|Σⱼ aᵢⱼ|`` and ``Σⱼ |aᵢⱼ|``; and their usual band."""
+def _sample_rows(backend: Backend, csr: Csr) -> tuple[Array, float, bool]:
+    """Of some rows, on the host: ``|aᵢᵢ|``, ``|Σⱼ aᵢⱼ|`` and ``Σⱼ |aᵢⱼ|``.
+
+    Then their usual band, and whether they are all on one side of the diagonal.
+    """
     count = min(csr.n, _MOST_ROWS, max(_FEWEST_ROWS, _SAMPLE_ENTRIES * csr.n // csr.nnz))
     rows = (np.arange(count) * _GOLDEN_RATIO % 1 * csr.n).astype(np.int32)
     starts, ends = backend.to_host(csr.indptr[backend.adopt(np.stack([rows, rows + 1]))])
@@ -98,7 +103,9 @@ def _sample_rows(backend: Backend, csr: Csr) -> tuple[Array, float]:
     for total, term in zip(totals, terms, strict=True):
         np.add.at(total, owners, term.astype(total.dtype))
     distances = np.sort(np.append(abs(columns - rows[owners]), 1))
-    return abs(totals), max(1, int(distances[len(distances) * 9 // 10]))
+    offsets = (columns - rows[owners])[values != 0]
+    is_one_sided = not (offsets > 0).any() or not (offsets < 0).any()
+    return abs(totals), max(1, int(distances[len(distances) * 9 // 10])), is_one_sided
 
 
 def _rows_sum_to_zero(backend: Backend, csr: Csr, noise: float) -> bool:

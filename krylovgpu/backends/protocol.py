@@ -49,6 +49,8 @@ class Steps(NamedTuple):
 class Loop(Protocol):
     """Repeats a method's step and applies the stop rule after each, to each column on its own."""
 
+    notes: tuple[str, ...]
+
     def advance(self, done: list[int], goals: list[Goal], single: bool) -> list[Steps]:
         """Go on from `done` steps for a fraction of a second at most; if `single`, by one step."""
 
@@ -94,7 +96,14 @@ class Relaxation(NamedTuple):
     back: float = 0.0
 
 
-class Matrix(Operator, Protocol):
+class StoredOperator(Operator, Protocol):
+    """An operator whose entries are known, on one rank or on several."""
+
+    def multiply_magnitudes(self, x: Array, y: Array) -> None:
+        """``y = |A| |x|``, for vectors of the widened type; a complex magnitude is |Re| + |Im|."""
+
+
+class Matrix(StoredOperator, Protocol):
     """A stored matrix, in whichever layout multiplies fastest. It owns its arrays."""
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeVar
 
 from krylovgpu.backends.arrays import Array, Csr, DType
-from krylovgpu.backends.protocol import Backend, Operator
+from krylovgpu.backends.protocol import Backend, StoredOperator
 
 Value = TypeVar("Value")
 
@@ -40,9 +40,12 @@ class Coupling(Protocol):
     def require_hermitian(self, backend: Backend, block: Csr, user: str) -> None:
         """Collective. The diagonal block gives the scale, and is not tested."""
 
+    def row_maxima(self) -> Array:
+        """On the host, the largest magnitude in each of the rank's rows."""
+
     def product(
         self, backend: Backend, dtype: DType, position: Array | None
-    ) -> Callable[[Operator], Operator]:
+    ) -> Callable[[StoredOperator], StoredOperator]:
         """From the diagonal block's operator to the whole one. `position` renumbers the rows."""
 
 

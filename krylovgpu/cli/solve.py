@@ -6,7 +6,7 @@ import warnings
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -22,11 +22,14 @@ from krylovgpu.inputs.options import value_type
 from krylovgpu.io import read_system, read_vector
 from krylovgpu.plotting import style
 from krylovgpu.plotting.files import FORMATS, save_figure
+from krylovgpu.solvers.limits import Norm
 
 SolverName = StrEnum("SolverName", ["auto", *solvers.BY_NAME])  # type: ignore[misc]
 PreconditionerName = StrEnum("PreconditionerName", ["auto", "none", *preconditioners.BY_NAME])  # type: ignore[misc]
 TypeName = StrEnum("TypeName", [dtype.name for dtype in VALUE_TYPES])  # type: ignore[misc]
+NormName = StrEnum("NormName", list(get_args(Norm)))  # type: ignore[misc]
 _ANY_SOLVER, _ANY_PRECONDITIONER = SolverName("auto"), PreconditionerName("auto")
+_GUARDED = NormName("guarded")
 
 
 def _one_of(names: type[StrEnum]) -> Any:
@@ -53,6 +56,7 @@ def solve(
     ] = None,
     atol: Annotated[float, typer.Option(help="A residual this small also counts.")] = 0.0,
     maxiter: Annotated[int | None, typer.Option(help="By default max(1000, 10 n).")] = None,
+    norm: Annotated[NormName, _one_of(NormName)] = _GUARDED,
     restart: Annotated[int | None, typer.Option(help="Chooses GMRES; by default 30.")] = None,
     dtype: Annotated[TypeName | None, _one_of(TypeName)] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
@@ -65,7 +69,7 @@ def solve(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
 ) -> None:
     """Solve A x = b. Exits with 0 only on convergence."""
-    settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "maxiter": maxiter}
+    settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm.value}
     settings |= {"solver": solver, "preconditioner": preconditioner, "device": device.lower()}
     if restart is not None:
         if solver not in ("auto", "gmres"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
-from krylovgpu.backends.protocol import Backend, Operator, Relaxation
+from krylovgpu.backends.protocol import Backend, Relaxation, StoredOperator
 from krylovgpu.distributed.halo import Exchange, Halo
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import outside_pattern
@@ -56,9 +56,14 @@ class OffDiagonal:
                 if k is not None:
                     raise not_hermitian(user, "A", rows[k], columns[k], values[k], mirrors[k])
 
+    def row_maxima(self) -> Array:
+        largest = np.zeros(self.halo.n)
+        np.maximum.at(largest, self.halo.rows, abs(self.values))
+        return largest
+
     def product(
         self, backend: Backend, dtype: DType, position: Array | None
-    ) -> Callable[[Operator], Operator]:
+    ) -> Callable[[StoredOperator], StoredOperator]:
         with np.errstate(over="ignore"):
             if (place := first_true(~np.isfinite(self.values.astype(dtype)))) is not None:
                 raise InputError(f"{self._describe(place)} is too large for {dtype}")
@@ -97,6 +102,10 @@ class _Border:
         self._matrix.relax(ghosts, self._products, Relaxation())
         self._kernels.add_at(self._rows, self._products, y)
 
+    def add_magnitudes(self, ghosts: Array, y: Array) -> None:
+        self._matrix.multiply_magnitudes(ghosts, self._products)
+        self._kernels.add_at(self._rows, self._products, y)
+
 
 @dataclass(frozen=True)
 class _Whole:
@@ -106,7 +115,7 @@ class _Whole:
     halo: Halo
     backend: Backend
     vector_kernels: Any
-    block: Operator
+    block: StoredOperator
     capturable = False
 
     def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
@@ -117,3 +126,9 @@ class _Whole:
         if w is not None:
             self.vector_kernels.dots(w, y, sums)
             self.halo.ranks.total(self.backend, sums)
+
+    def multiply_magnitudes(self, x: Array, y: Array) -> None:
+        border = self.borders[x.dtype]
+        border.exchange.begin(x)
+        self.block.multiply_magnitudes(x, y)
+        border.add_magnitudes(border.exchange.finish(), y)

@@ -31,6 +31,7 @@ class Column:
     status: str
     iterations: int
     residual: float | None
+    scaled_residual: float | None = None
     history: list[float | None] = field(repr=False)
     solve_seconds: float
 
@@ -53,6 +54,7 @@ class Run:
     reason: str | None = None
     iterations: int | None = None
     residual: float | None = None
+    scaled_residual: float | None = None
     error_in_x: float | None = None
     condition_estimate: float | None = None
     setup_seconds: float | None = None
@@ -130,6 +132,7 @@ def _column_fields(result: Result) -> dict[str, Any]:
         "status": str(result.status),
         "iterations": result.iterations,
         "residual": _finite(result.residual),
+        "scaled_residual": _finite(result.scaled_residual),
         "history": [_finite(residual) for residual in result.history.tolist()],
         "solve_seconds": result.solve_seconds,
     }

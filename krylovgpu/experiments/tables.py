@@ -16,7 +16,7 @@ HEADINGS = ("Iterations", "Residual", "Error in x", "Set-up", "Solve")
 _CSV_COLUMNS = (
     *("problem", "label", "solver", "preconditioner", "device", "dtype", "rows", "entries"),
     *("right_hand_side", "converged", "status", "iterations", "residual", "error_in_x"),
-    *("setup_seconds", "solve_seconds", "method", "reason", "notes"),
+    *("setup_seconds", "solve_seconds", "method", "reason", "notes", "scaled_residual"),
 )
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 

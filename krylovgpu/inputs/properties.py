@@ -68,19 +68,25 @@ def first_asymmetric_entry(backend: Backend, csr: Csr) -> int | None:
     return backend.first_asymmetry(csr, roots, asymmetry_tolerance(csr.dtype))
 
 
+def only_triangle(backend: Backend, csr: Csr) -> str:
+    """``"upper"`` or ``"lower"``, if all that is off the diagonal lies there; else nothing."""
+    rows, held = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0
+    above, below = (bool((held & side).any()) for side in (csr.indices > rows, csr.indices < rows))
+    return "" if above == below else "upper" if above else "lower"
+
+
 def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
     """`csr`, marked so that nothing tests it again."""
     place = first_asymmetric_entry(backend, csr)
     if place is None:
         return replace(csr, found_hermitian=True)
-    rows, held = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0
-    above, below = (bool((held & side).any()) for side in (csr.indices > rows, csr.indices < rows))
-    if above != below:
+    if triangle := only_triangle(backend, csr):
         raise InputError(
-            f"{user} {_NEEDS}, but {name} holds only its {'upper' if above else 'lower'} triangle. "
+            f"{user} {_NEEDS}, but {name} holds only its {triangle} triangle. "
             f"Store both triangles, as in {name} + {name}.conj().T - diags({name}.diagonal()), "
             "with diags from scipy.sparse or cupyx.scipy.sparse."
         )
+    rows = backend.entry_rows(csr.indptr, csr.nnz)
     row, column = rows[place : place + 1], csr.indices[place : place + 1]
     mirror = int(backend.locate(csr, column, row)[0])
     first, values = FIRST_ROW.get(), (csr.values[place], csr.values[mirror] if mirror >= 0 else 0)

@@ -3,11 +3,13 @@
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import fields
+from functools import partial
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.commits import carry_out
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.inputs import options
@@ -106,8 +108,10 @@ class BuiltPreconditioner:
                 self._check_symmetry(csr)
                 csr = in_type(backend, "A", csr, self.dtype)
                 commit = self._inverse.stage(self._inverse.staged(csr))
-            commit()
-            self._csr.values[:], self._adjoint = csr.values, None
+            carry_out(commit, partial(self._keep_values, csr))
+
+    def _keep_values(self, csr: Csr) -> None:
+        self._csr.values[:], self._adjoint = csr.values, None
 
     def _transposed(self) -> Inverse:
         self._adjoint = self._adjoint or self._inverse.adjoint()

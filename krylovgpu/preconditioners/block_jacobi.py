@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners.base import Preconditioner
 from krylovgpu.preconditioners.block_size import check_block_size, settle_block_size
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.inverse import Inverse
 
 _LARGEST_BLOCK = 64
 _REMEDY = "The diagonal block that holds this row is singular; try another block_size."

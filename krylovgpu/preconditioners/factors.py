@@ -7,10 +7,11 @@ import numpy as np
 
 from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.base import BuiltPreconditioner
 from krylovgpu.preconditioners.elimination import Elimination
-from krylovgpu.preconditioners.inverse import Commit, Diagonal, Inverse
+from krylovgpu.preconditioners.inverse import Diagonal, Inverse
 from krylovgpu.triangular.triangle import Triangle
 
 

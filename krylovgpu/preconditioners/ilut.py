@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError, ZeroPivotError
 from krylovgpu.inputs import options
@@ -17,7 +18,7 @@ from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_non_finite, first_true
 from krylovgpu.preconditioners.base import Preconditioner
 from krylovgpu.preconditioners.factors import BuiltFactorization, TrianglePair
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.inverse import Inverse
 from krylovgpu.preconditioners.matching import on_host, scale_and_match
 from krylovgpu.preconditioners.transformed import Replaceable, Transformed, matching_notes
 from krylovgpu.triangular.triangle import Triangle

@@ -1,15 +1,13 @@
 """A preconditioner as solvers see it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.ordering import Reordering, inverse_of
-
-Commit: TypeAlias = Callable[[], None]
 
 
 class Inverse(ABC):
@@ -29,6 +27,10 @@ class Inverse(ABC):
     reordering: Reordering | None = None  # of the matrix it was set up from, if it has made one
     # So many unknowns come first and are left out: `apply` is for their Schur complement.
     condensed = 0
+
+    @property
+    def is_identity(self) -> bool:
+        return self.pointwise and self.diagonal is None
 
     @abstractmethod
     def apply(self, r: Array, z: Array) -> None:

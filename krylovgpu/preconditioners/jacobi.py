@@ -8,13 +8,14 @@ from functools import partial
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, widened
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import invert_pivots, require_diagonal, take_diagonal
 from krylovgpu.preconditioners.base import Preconditioner
-from krylovgpu.preconditioners.inverse import Commit, Diagonal, Inverse
+from krylovgpu.preconditioners.inverse import Diagonal, Inverse
 
-_REMEDY = "Permute large entries onto the diagonal, or use no preconditioner."
+_REMEDY = "Use GMRES with ILUT(), or for a saddle point MINRES with Jacobi(absolute=True)."
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

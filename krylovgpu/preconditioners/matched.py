@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, ZeroPivotError
 from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.preconditioners.factors import Factors
-from krylovgpu.preconditioners.inverse import Commit
 from krylovgpu.preconditioners.matching import Lines, on_host, scale_and_match
 from krylovgpu.preconditioners.transformed import Replaceable, Transformed, matching_notes
 

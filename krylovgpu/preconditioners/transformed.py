@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.factors import Factored, TrianglePair
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.inverse import Inverse
 from krylovgpu.preconditioners.matching import Lines
 
 

@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend, TridiagonalSolver
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.preconditioners.base import Preconditioner
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.inverse import Inverse
 
 _FEWEST_ROWS = 3  # that cuSPARSE and LAPACK's wrapper take
-_REMEDY = "The line that holds this row is singular; try another stride, or ILU0."
+_REMEDY = "The line that holds this row is singular; try another stride, or GMRES with ILUT()."
 
 
 @dataclass(frozen=True, repr=False)

@@ -37,16 +37,36 @@ _ADVICE = {
     ),
 }
 
+_ROUNDING = (
+    "x is as good as rounding allows: nothing is left in the residual but the rounding errors of "
+    "A x, so that is the accuracy that was reachable. "
+)
+
+
+def _advice(column: Result) -> str:
+    found = column._diagnosis
+    if found.is_rounding:
+        remedy = "Loosen rtol, or use double precision."
+        if found.passes_if_scaled:
+            remedy = 'Pass norm="scaled", which allows for them and converges, or loosen rtol.'
+        return _ROUNDING + remedy
+    advice = _ADVICE[column.status].format(residual=column.residual)
+    if found.has_uneven_rows and found.first_scaled_residual is None:
+        advice += ' The rows of A differ widely in size; if their units do, pass norm="scaled".'
+    return advice
+
 
 def explain_failure(result: Result) -> str | None:
     """The text of the `ConvergenceWarning`, or `None` where there is nothing to warn of."""
     for index, column in enumerate(result.columns):
         if column.status in _ADVICE:
             which = f" for column {index}" if len(result.columns) > 1 else ""
+            is_scaled = column._diagnosis.first_scaled_residual is not None
+            scaled = f" and a scaled one of {column.scaled_residual:.2e}" if is_scaled else ""
             return (
                 f"{column.method} did not converge{which}: {column.status} after "
-                f"{column.iterations} steps, at a relative residual of {column.residual:.2e}. "
-                + _ADVICE[column.status].format(residual=column.residual)
+                f"{column.iterations} steps, at a relative residual of {column.residual:.2e}"
+                f"{scaled}. {_advice(column)}"
             )
     return None
 

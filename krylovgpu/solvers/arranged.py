@@ -1,15 +1,17 @@
 """The system and its preconditioner in one value type, and in the order that the latter wants."""
 
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
-from krylovgpu.backends.protocol import Backend, Matrix, Operator
+from krylovgpu.backends.commits import Commit
+from krylovgpu.backends.protocol import Backend, Matrix, Operator, StoredOperator
 from krylovgpu.inputs.matrices import in_type
 from krylovgpu.inputs.operators import MatrixFree
 from krylovgpu.ordering import Reordering
-from krylovgpu.preconditioners.inverse import Commit, in_callers_order
+from krylovgpu.preconditioners.inverse import in_callers_order
 from krylovgpu.preconditioners.supplied import Supplied
 from krylovgpu.solvers.condensed import Complement
 from krylovgpu.solvers.system import System
@@ -30,10 +32,11 @@ class Arranged:
         may_condense: bool,
     ) -> None:
         self._backend, self._dtype, source = backend, dtype, system.local
-        self._updates_of_coupling = 0
+        self.updates = 0
         self._A: Matrix | MatrixFree
         self._reordering = None
         self.complement: Complement | None = None
+        self.scales: Array = None  # the largest magnitude in each row of a stored matrix
         if isinstance(source, Csr):
             csr = in_type(backend, "A", source, dtype)
             if may_condense and system.coupling is None and preconditioner.set_up_condensed:
@@ -46,6 +49,7 @@ class Arranged:
             self._A = backend.matrix(permuted)
             self.complement = Complement(backend, permuted, M.condensed) if M.condensed else None
             self._unrounded = self._keep_unrounded(source)
+            self.scales = self._row_scales(permuted, system)
         else:
             self.M = in_callers_order(backend, preconditioner.set_up(backend, None, dtype), dtype)
             self._A, self._unrounded = MatrixFree(backend, source, dtype), None
@@ -60,6 +64,10 @@ class Arranged:
         """With the caller's own values, for true residuals."""
         return self._whole(self._unrounded or self._A)
 
+    def multiply_magnitudes(self, x: Array, y: Array) -> None:
+        """``y = |A| |x|``, for a stored matrix."""
+        cast(StoredOperator, self.exact_operator).multiply_magnitudes(x, y)
+
     @property
     def takes_batches(self) -> bool:
         return not isinstance(self._A, MatrixFree) and self._coupling is None
@@ -67,7 +75,7 @@ class Arranged:
     @property
     def revision(self) -> int:
         """It rises when an update has replaced something that an engine holds."""
-        return self.M.revision + self._updates_of_coupling
+        return self.M.revision + (self.updates if self._coupling else 0)
 
     def system(self) -> System:
         """The caller's system, with nothing rounded away."""
@@ -100,7 +108,7 @@ class Arranged:
         assert isinstance(source, Csr)
         csr = in_type(self._backend, "A", source, self._dtype)
         permuted, unrounded = self._permuted(csr), self._keep_unrounded(source)
-        whole = self._coupled(system)
+        whole, scales = self._coupled(system), self._row_scales(permuted, system)
         commits = [self.M.stage(permuted if self.M.reordering else csr)]
         if self.complement:
             commits.append(self.complement.stage(permuted))
@@ -110,15 +118,26 @@ class Arranged:
             for commit_part in commits:
                 commit_part()
             self._unrounded, self._coupling, self._whole = unrounded, system.coupling, whole
-            self._updates_of_coupling += system.coupling is not None
+            self.scales[...] = scales
+            self.updates += 1
 
         return commit
 
-    def _coupled(self, system: System) -> Callable[[Operator], Operator]:
+    def _coupled(self, system: System) -> Callable[[Any], Operator]:
         if system.coupling is None:
             return lambda block: block
         position = self._reordering.position if self._reordering else None
         return system.coupling.product(self._backend, self._dtype, position)
+
+    def _row_scales(self, permuted: Csr, system: System) -> Array:
+        backend, real = self._backend, np.finfo(self._dtype).dtype
+        if system.coupling:
+            scales = self.inward(backend.adopt(system.coupling.row_maxima(), real))
+        else:
+            scales = backend.xp.zeros(permuted.n, real)
+        kernels = backend.row_kernels("residual", permuted, self._dtype)
+        kernels.row_scales(permuted.indptr, permuted.values, scales)
+        return scales
 
     def _keep_unrounded(self, source: Csr) -> Matrix | None:
         """True residuals need the caller's own values, where `dtype` cannot hold them."""

@@ -14,16 +14,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from krylovgpu.backends.arrays import Csr, DType
+from krylovgpu.backends.commits import carry_out
 from krylovgpu.backends.ranks import SharedMatrix, ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
+from krylovgpu.inputs.matrices import StoredMatrix
 from krylovgpu.inputs.properties import require_hermitian
 from krylovgpu.preconditioners.supplied import interpret
 from krylovgpu.result import Result, join_columns
 from krylovgpu.solvers import system
 from krylovgpu.solvers.advice import warn_of_failure
 from krylovgpu.solvers.iteration import Iteration, Workspace
-from krylovgpu.solvers.limits import Limits
+from krylovgpu.solvers.limits import Limits, Norm
 from krylovgpu.solvers.nullspace import check_nullspace, checked_vectors, orthonormal_basis
 from krylovgpu.solvers.observer import Callback
 from krylovgpu.solvers.request import Request
@@ -34,7 +36,8 @@ from krylovgpu.solvers.system import System
 class Solver(ABC):
     """A Krylov method, set up for one matrix: analysis, factors and buffers are made here, once.
 
-    Converged means ``‖b − A x‖₂ ≤ max(rtol·‖b‖₂, atol)``, recomputed from the returned `x`.
+    Converged means ``‖b − A x‖₂ ≤ max(rtol·‖b‖₂, atol)``, recomputed from the returned `x`, and
+    that no few large rows hide the residual of the rest.
 
     Parameters
     ----------
@@ -48,6 +51,10 @@ class Solver(ABC):
     atol : float
     maxiter : int, optional
         Inner steps; by default ``max(1000, 10·n)``.
+    norm : {"guarded", "scaled", "unscaled"}
+        Which residual must meet the tolerance. ``"unscaled"`` is the test above and no more.
+        ``"scaled"`` divides each row by its largest magnitude. ``"guarded"`` goes on to that test
+        if the first one passes with a scaled residual of over 1000 times the tolerance.
     nullspace : array of shape (n,) or (n, k), or "constant", optional
         Spans the null space of both `A` and ``Aᴴ``. `x` is orthogonal to it, and is the
         least-squares solution if `b` is inconsistent.
@@ -75,6 +82,7 @@ class Solver(ABC):
         rtol: float | None = None,
         atol: float = 0.0,
         maxiter: int | None = None,
+        norm: Norm = "guarded",
         nullspace: ArrayLike | Literal["constant"] | None = None,
         dtype: Any = None,
         device: str = "auto",
@@ -87,7 +95,9 @@ class Solver(ABC):
             given = system.read(A)
             self._rows, self.shape = given.n, A.shape if self._shared else (given.n, given.n)
             self.dtype = options.value_type(dtype, given.dtype or np.dtype(np.float64))
-            self._limits = Limits.default_for(self.shape[0]).overridden(rtol, atol, maxiter)
+            self._limits = Limits.default_for(self.shape[0]).overridden(rtol, atol, maxiter, norm)
+            self._has_rows = isinstance(given, StoredMatrix)
+            self._limits.require_rows(self._has_rows)
             self._preconditioner = interpret(preconditioner, given.n, self.dtype)
             self._check = options.flag("check", check)
             self._backend = backend = system.choose_backend(device, given, self._preconditioner)
@@ -106,6 +116,7 @@ class Solver(ABC):
         rtol: float | None = None,
         atol: float | None = None,
         maxiter: int | None = None,
+        norm: Norm | None = None,
         callback: Callback | None = None,
         progress: bool = False,
     ) -> Result:
@@ -117,7 +128,7 @@ class Solver(ABC):
             `x` comes back in its array library and shape. Each column has its own stop.
         x0 : array, optional
             The starting guess.
-        rtol, atol, maxiter : optional
+        rtol, atol, maxiter, norm : optional
             For this call alone.
         callback : callable, optional
             Gets an object with `iteration`, `residual` and `x` after each step, and may return
@@ -126,7 +137,14 @@ class Solver(ABC):
             Draw a progress bar on standard error, at full speed.
         """
         result = self._solve(
-            b, x0, rtol=rtol, atol=atol, maxiter=maxiter, callback=callback, progress=progress
+            b,
+            x0,
+            rtol=rtol,
+            atol=atol,
+            maxiter=maxiter,
+            norm=norm,
+            callback=callback,
+            progress=progress,
         )
         warn_of_failure(result, stacklevel=2)
         return result
@@ -139,14 +157,21 @@ class Solver(ABC):
         rtol: float | None = None,
         atol: float | None = None,
         maxiter: int | None = None,
+        norm: Norm | None = None,
         callback: Callback | None = None,
         progress: bool = False,
+        never_worse: bool = False,
+        tripped: frozenset[int] = frozenset(),
     ) -> Result:
-        """`solve`, with no warning."""
+        """`solve`, with no warning. The last two are for a solve in several parts."""
         began = time.perf_counter()
         with self._ranks.agreeing():
-            limits = self._limits.overridden(rtol, atol, maxiter)
+            limits = self._limits.overridden(rtol, atol, maxiter, norm)
+            limits.require_rows(self._has_rows)
             request = Request.checked(self._rows, self.dtype, b, x0, limits, callback)
+        if never_worse or tripped:
+            limits = replace(limits, never_worse=never_worse)
+            request = replace(request, limits=limits, tripped=tripped)
         request = request.agreed(self._ranks)
         with self._exclusive():
             if request.dtype not in self._setups:
@@ -156,7 +181,9 @@ class Solver(ABC):
                 began += setup.seconds
             setup = self._setups[request.dtype]
             setup.follow_preconditioner()
-            columns = request.solve(setup, progress, self._method(setup), self._notes(setup))
+            columns = request.solve(
+                setup, progress, self._method(setup), partial(self._notes, setup)
+            )
             solutions = [column.x for column in columns]
             block = self._backend.xp.stack(solutions) if len(columns) > 1 else solutions[0]
             x = request.rhs.like(self._backend, block)
@@ -168,7 +195,8 @@ class Solver(ABC):
     def update(self, A: Any) -> None:
         """Take new values on the same pattern, or a part of it, with no new analysis.
 
-        A preconditioner that this solver built is refreshed. After an error, nothing has changed.
+        A preconditioner that this solver built is refreshed. After an error, nothing has changed;
+        after Ctrl-C, the solver has the old values or the new ones throughout.
         """
         began = time.perf_counter()
         A = self._shared._like(A) if self._shared else A
@@ -179,8 +207,7 @@ class Solver(ABC):
             self._checked(new)
             with self._ranks.agreeing():
                 commits = [setup.arranged.stage(new) for setup in self._setups.values()]
-            for commit in commits:
-                commit()
+            carry_out(*commits)
         for setup in self._setups.values():
             setup.seconds = time.perf_counter() - began
 
@@ -207,7 +234,7 @@ class Solver(ABC):
                 self._busy = False
 
     def _notes(self, setup: Setup) -> tuple[str, ...]:
-        notes = setup.arranged.M.notes + setup.engine.iteration.notes
+        notes = setup.notes
         if self._ranks.size > 1 and not setup.arranged.M.pointwise:
             notes += (f"preconditioned the diagonal block of each of {self._ranks.size} ranks",)
         if setup.dtype != self.dtype:
@@ -249,7 +276,8 @@ class Solver(ABC):
     def _add_setup(self, given: System, dtype: DType) -> Setup:
         # A bound method would make a cycle, and device memory would wait for the collector.
         new_iteration = partial(type(self)._iteration, weakref.proxy(self))
-        parts = (self._preconditioner, self._nullspace, new_iteration, self._may_condense)
+        method = (new_iteration, self._may_condense, self._needs_hermitian)
+        parts = (self._preconditioner, self._nullspace, *method)
         self._setups[dtype] = Setup(self._backend, self._ranks, given, dtype, *parts)
         return self._setups[dtype]
 

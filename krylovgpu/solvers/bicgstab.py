@@ -20,7 +20,7 @@ class _Iteration(Iteration):
         self.space = space
         self.kernels, self.vectors = space.kernels("bicgstab"), space.kernels("vectors")
         self.d, self.r, self.shadow, self.p, self.v, self.t = (space.vector() for _ in range(6))
-        plain = space.M.pointwise and space.M.diagonal is None
+        plain = space.M.is_identity
         self.mp, self.ms = (self.p, self.r) if plain else (space.operand(), space.operand())
         self.rho = space.scalars(2)  # r̂ᴴr and rᴴr
         self.shadow_v = space.scalars(2)  # r̂ᴴv and vᴴv

@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.preconditioners.inverse import Commit
 from krylovgpu.solvers.iteration import Iteration, Workspace
 
 
@@ -97,7 +97,7 @@ class Condensed(Iteration):
             self._complement.last_rows.multiply(self._d, reduced)
             self._xp.subtract(self.r[count:], reduced, out=reduced)
         # If that is zero, a method would break down. Far less than rounding gives it a step.
-        reduced[:1] += self._nudge
+        reduced[:1] += self._nudge * self._inner.first_row_scale
         self._inner.start(norm)
 
     def step(self) -> None:

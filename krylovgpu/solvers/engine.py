@@ -23,6 +23,7 @@ class Run:
     goal: Goal
     watch: Callable[[Steps, Callable[[], Array]], bool]
     every_step: bool
+    engine: "Engine | None"  # that must make it, in the place of the one that was asked
     outcome: Outcome = Outcome.RUNNING
     steps: int = 0
     correction: Array = None
@@ -44,13 +45,18 @@ class Engine:
             iteration.step, space.monitor, *watched, capturable, in_pairs
         )
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.iteration.notes + self._loop.notes
+
     def solve(self, column: Runs, run: Run | None = None) -> None:
         """`run` is one that `column` has already asked for."""
         run = run or next(column, None)
         while run:
-            run.load(self.iteration.r)
-            self._make([run])
-            run.correction = self.iteration.correction(run.steps) if run.steps else None
+            engine = run.engine or self
+            run.load(engine.iteration.r)
+            engine._make([run])
+            run.correction = engine.iteration.correction(run.steps) if run.steps else None
             run = next(column, None)
 
     def solve_batch(self, columns: Sequence[Runs], single: "Engine") -> None:
@@ -69,7 +75,11 @@ class Engine:
                 single.solve(columns[j], run)
 
     def _next_run(self, column: Runs, j: int) -> Run | None:
-        if run := next(column, None):
+        run = next(column, None)
+        if run and run.engine:  # it leaves the batch, and is finished at once
+            run.engine.solve(column, run)
+            return None
+        if run:
             run.load(self.iteration.r[:, j])
         return run
 

@@ -22,9 +22,9 @@ from krylovgpu.solvers.iteration import Iteration, Workspace
 class _Iteration(Iteration):
     def __init__(self, space: Workspace, restart: int, flexible: bool) -> None:
         self.space = space
-        if space.M.rounds and not flexible:  # M Q y would be right to single precision only
+        if space.M.rounds and not flexible:  # M Q y would be right to single precision at best
             flexible = True
-            self.notes = ("ran as flexible GMRES, because the preconditioner rounds to single",)
+            self.notes = ("ran as flexible GMRES, because the preconditioner rounds or varies",)
         self.most_steps = m = max(1, min(restart, space.all_rows))
         self.basis = space.backend.xp.empty((m, space.n), space.dtype)
         self.directions = space.backend.xp.empty_like(self.basis) if flexible else None

@@ -56,6 +56,7 @@ class Iteration(ABC):
     takes_batches = False  # `start` and `correction` then ignore their arguments
     most_steps: int | None = None  # from one start
     notes: tuple[str, ...] = ()
+    first_row_scale: Array = 1.0  # the norm that is near 1 has the first entry of `r` over this
     most_fruitless_breakdowns = 3  # in a row, before the solve is given up
 
     @abstractmethod

@@ -1,11 +1,17 @@
 """When a solve may end."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from krylovgpu.backends.arrays import DType
+from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
+
+Norm: TypeAlias = Literal["guarded", "scaled", "unscaled"]
+
+GUARD = 1000  # under "guarded", the scaled residual may be this many times the tolerance
 
 
 @dataclass(frozen=True)
@@ -13,17 +19,29 @@ class Limits:
     maxiter: int
     rtol: float | None = None  # by the precision of the solve, which a wide `b` may raise
     atol: float = 0.0
+    norm: str = "guarded"
+    never_worse: bool = False  # at `maxiter`, a last iterate that is worse than x0 is not returned
 
     @classmethod
     def default_for(cls, rows: int) -> "Limits":
         return cls(maxiter=max(1000, 10 * rows))
 
-    def overridden(self, rtol: float | None, atol: float | None, maxiter: int | None) -> "Limits":
+    def overridden(
+        self, rtol: float | None, atol: float | None, maxiter: int | None, norm: str | None
+    ) -> "Limits":
         return Limits(
             self.maxiter if maxiter is None else options.count("maxiter", maxiter, least=0),
             self.rtol if rtol is None else options.non_negative("rtol", rtol),
             self.atol if atol is None else options.non_negative("atol", atol),
+            self.norm if norm is None else options.choice("norm", norm, get_args(Norm)),
         )
+
+    def require_rows(self, has_rows: bool) -> None:
+        if self.norm == "scaled" and not has_rows:
+            raise InputError(
+                "norm='scaled' needs the entries of A, and a LinearOperator has none. Scale its "
+                "rows and b yourself, or pass a stored matrix."
+            )
 
     def tolerance(self, b_norm: float, dtype: DType) -> float:
         default = 1e-8 if np.finfo(dtype).bits == 64 else 1e-4

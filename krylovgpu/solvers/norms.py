@@ -7,9 +7,15 @@ from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 
-# Squares outside this range have lost terms to overflow or underflow, and are formed again, scaled.
-_SMALLEST_SAFE_SQUARE = 1e-250
+# Squares outside this range may have lost terms to overflow or underflow, or soon will.
+_SAFE_SQUARES = (1e-250, 1e250)
 _RESCALE = 2.0**600
+
+
+def rescaling(square: float) -> float:
+    """The factor with which to form a sum of squares again; 1 if it is right as it is."""
+    smallest, largest = _SAFE_SQUARES
+    return _RESCALE if square < smallest else 1 / _RESCALE if square > largest else 1.0
 
 
 def two_norm(
@@ -21,8 +27,5 @@ def two_norm(
         return float(backend.to_host(sums)[0].real)
 
     plain = square(1.0)
-    if plain < _SMALLEST_SAFE_SQUARE:
-        return math.sqrt(square(_RESCALE)) / _RESCALE
-    if plain == math.inf:
-        return math.sqrt(square(1 / _RESCALE)) * _RESCALE
-    return math.sqrt(plain)
+    factor = rescaling(plain)
+    return math.sqrt(plain if factor == 1 else square(factor)) / factor

@@ -1,6 +1,7 @@
 """One call of `solve`: its checked arguments, and the way through its columns."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,6 +28,7 @@ class Request:
     dtype: DType
     limits: Limits
     callback: Callback | None
+    tripped: frozenset[int] = frozenset()  # columns whose guard did, in the solve that gave x0
 
     @classmethod
     def checked(
@@ -50,7 +52,7 @@ class Request:
             return self
         alike = {
             "the number of columns in b": self.rhs.count,
-            "rtol, atol and maxiter": self.limits,
+            "rtol, atol, maxiter and norm": self.limits,
             "whether x0 is given": self.guess is not None,
         }
         requests = ranks.gather((alike, self.dtype, self.callback is not None))
@@ -61,9 +63,9 @@ class Request:
         return replace(self, dtype=np.result_type(*(r[1] for r in requests)), callback=callback)
 
     def solve(
-        self, setup: Setup, progress: bool, method: str, notes: tuple[str, ...]
+        self, setup: Setup, progress: bool, method: str, notes: Callable[[], tuple[str, ...]]
     ) -> list[Result]:
-        """A result for each column."""
+        """A result for each column. `notes` are those of the set-up, which a solve may add to."""
         with setup.ranks.agreeing():
             columns, guesses = self._finite_columns(setup.backend)
         count, inward = self.rhs.count, setup.arranged.inward
@@ -78,8 +80,10 @@ class Request:
                     for b in columns[chosen]
                 ]
                 runs = [
-                    column.runs(None if x0 is None else inward(x0))
-                    for column, x0 in zip(group, guesses[chosen], strict=True)
+                    column.runs(None if x0 is None else inward(x0), j in self.tripped)
+                    for j, (column, x0) in enumerate(
+                        zip(group, guesses[chosen], strict=True), first
+                    )
                 ]
                 if batches:
                     batches.solve_batch(runs, setup.engine)
@@ -87,7 +91,7 @@ class Request:
                     setup.engine.solve(runs[0])
                 setup.raise_deferred()
                 seconds = (time.perf_counter() - began) / len(group)
-                results += [_result(setup, column, seconds, method, notes) for column in group]
+                results += [_result(setup, column, seconds, method, notes()) for column in group]
         return results
 
     def _observer(self, setup: Setup, bar: ProgressBar | None) -> Observer:
@@ -115,11 +119,13 @@ def _result(
         status=column.status,
         iterations=len(column.history) - 1,
         residual=column.residual,
+        scaled_residual=column.scaled_residual,
         history=np.array(column.history),
         setup_seconds=setup.seconds,
         solve_seconds=seconds,
         device=setup.backend.name,
         method=method,
-        notes=notes + column.notes(),
+        notes=(*notes, *column.notes),
+        _diagnosis=column.diagnosis,
         _lanczos=tuple(np.concatenate(run) for run in column.coefficients if run),
     )

@@ -1,8 +1,10 @@
 """Everything that a solver prepares once for one value type."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,11 +16,15 @@ from krylovgpu.preconditioners.supplied import Supplied
 from krylovgpu.solvers.arranged import Arranged
 from krylovgpu.solvers.condensed import Condensed
 from krylovgpu.solvers.engine import Engine
+from krylovgpu.solvers.equilibrated import Equilibrated, InverseScales
 from krylovgpu.solvers.in_step import InStep
 from krylovgpu.solvers.iteration import Iteration, Workspace
-from krylovgpu.solvers.norms import two_norm
+from krylovgpu.solvers.limits import GUARD
 from krylovgpu.solvers.nullspace import Projected, Projector
 from krylovgpu.solvers.system import System
+from krylovgpu.solvers.true_residual import TrueResidual
+
+Method: TypeAlias = Callable[[Workspace], Iteration]
 
 _MOST_BATCH_ENTRIES = 2**28  # in each of a method's vectors
 
@@ -34,34 +40,43 @@ class Setup:
         dtype: DType,
         preconditioner: Supplied,
         nullspace: list[Array],
-        new_iteration: Callable[[Workspace], Iteration],
+        method: Method,
         may_condense: bool,
+        is_hermitian: bool,
     ) -> None:
         self.backend, self.ranks, self.dtype, self.wide = backend, ranks, dtype, widened(dtype)
-        self.n, self.seconds, self._new_iteration = system.local.n, 0.0, new_iteration
+        self.n, self.seconds, self._method = system.local.n, 0.0, method
+        self.eps, self.is_hermitian = float(np.finfo(dtype).eps), is_hermitian
+        self._unevenness = -1, False  # after how many updates it was found, and the finding
         with ranks.agreeing():
             may_condense &= not nullspace  # whose projections work on whole vectors
             self.arranged = arranged = Arranged(
                 backend, system, dtype, preconditioner, may_condense
             )
-        if arranged.complement:
-            self._new_iteration = partial(Condensed, arranged.complement, new_iteration)
         self._applied = M = arranged.M
-        sizes, pointwise, rounds = zip(*ranks.gather((self.n, M.pointwise, M.rounds)), strict=True)
-        self._all_rows = sum(sizes)
+        traits = ranks.gather((self.n, M.pointwise, M.rounds, M.is_identity))
+        sizes, pointwise, rounds, plain = zip(*traits, strict=True)
+        self._all_rows, self._is_plain = sum(sizes), all(plain)
         if ranks.size > 1:  # all must take the same steps, whatever each has chosen
             self._applied = self._in_step = InStep(M, all(pointwise), any(rounds))
         with ranks.agreeing():
             self.vectors = backend.kernels("vectors", self.n, dtype)
-            self._sums, self._is_finite = backend.batch(1, 1, self.wide), backend.finite_test()
             self.projector = None
             if nullspace:
                 basis = [arranged.inward(vector) for vector in nullspace]
                 self.projector = Projector(backend, ranks, basis, self.n, self.wide)
                 if not self._applied.pointwise:
                     self._applied = Projected(backend, ranks, self._applied, basis, self.n, dtype)
+            self.residual = TrueResidual(backend, ranks, arranged, self.projector, self.n, dtype)
             self._batches: Engine | None = None
+            self._equilibrated: Engine | None = None
+            self._inverse_scales: InverseScales | None = None
             self._start_engines()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        engines = filter(None, [self.engine, self._batches, self._equilibrated])
+        return (*self.arranged.M.notes, *dict.fromkeys(n for e in engines for n in e.notes))
 
     def raise_deferred(self) -> None:
         """After a solve: what a user's preconditioner raised on one rank is raised on all."""
@@ -87,24 +102,29 @@ class Setup:
             self._batches = None  # so that two are never held at once
             with suppress(MemoryError):  # one column at a time may still fit
                 if apply := self._applied.for_batches(width):
-                    self._batches = self._new_engine(_ForBatches(self._applied, apply), width)
+                    M = _ForBatches(self._applied, apply)
+                    self._batches = self._new_engine(M, width, self._method)
         return self._batches
 
-    def true_residual(self, b: Array, x: Array | None) -> tuple[float, float]:
-        """Form ``b − A x`` in `residual`, in double precision, less its part in the null space.
+    def has_uneven_rows(self) -> bool:
+        """Whether the rows' scales differ so much that some can hide the others."""
+        scales, updates = self.arranged.scales, self.arranged.updates
+        if self._unevenness[0] != updates:
+            ends = (float(scales.min()), float(scales.max())) if self.n else (math.inf, 0.0)
+            least, greatest = zip(*self.ranks.gather(ends), strict=True)
+            self._unevenness = updates, max(greatest) > GUARD * min(least)
+        return self._unevenness[1]
 
-        Returns the norms of what is left and of that part.
-        """
-        if x is None:
-            self.residual[...] = b
-        else:
-            self.arranged.exact_operator.multiply(x, self.residual)
-            with np.errstate(all="ignore"):
-                self.backend.xp.subtract(b, self.residual, out=self.residual)
-            if not self._is_finite(x):  # an empty column of A would hide it
-                self.residual.fill(np.nan)
-        null_part = self.projector.split(self.residual) if self.projector else 0.0
-        return self.norm(self.residual), null_part
+    def equilibrated_engine(self) -> Engine | None:
+        """For runs that reduce the scaled residual, unless the usual engine does that as well."""
+        if (self.is_hermitian and not self._is_plain) or not self.has_uneven_rows():
+            return None
+        if self._equilibrated is None:
+            with self.ranks.agreeing():
+                self._equilibrated = self._new_equilibrated_engine()
+        if self._inverse_scales:
+            self._inverse_scales.refresh()
+        return self._equilibrated
 
     def orthogonal_part(self, x: Array) -> None:
         """Remove the null space from an iterate, and keep it within the value type."""
@@ -112,21 +132,27 @@ class Setup:
             self.projector.apply(x, x)
             x[...] = x.astype(self.dtype, copy=False)
 
-    def norm(self, wide: Array) -> float:
-        return two_norm(self.backend, self.ranks, self.vectors, wide, self._sums)
+    def _new_equilibrated_engine(self) -> Engine:
+        scales = self.arranged.scales
+        if not self.is_hermitian:
+            return self._new_engine(self._applied, 1, partial(Equilibrated, scales, self._method))
+        self._inverse_scales = InverseScales(self.backend, scales, self.dtype)
+        return self._new_engine(self._inverse_scales, 1, self._method)
 
-    def _new_engine(self, M: Inverse, width: int) -> Engine:
+    def _new_engine(self, M: Inverse, width: int, method: Method) -> Engine:
         A, monitor = self.arranged.operator, self.backend.monitor(width)
         space = Workspace(
             self.backend, self.n, self.dtype, A, M, monitor, self.ranks, self._all_rows, width
         )
-        return Engine(space, self._new_iteration)
+        complement = self.arranged.complement
+        return Engine(space, partial(Condensed, complement, method) if complement else method)
 
     def _start_engines(self) -> None:
-        self._revision, self._batches = self.arranged.revision, None
-        self.engine = self._new_engine(self._applied, 1)
-        r = self.engine.iteration.r
-        self.residual = r if self.dtype == self.wide else self.backend.batch(self.n, 1, self.wide)
+        self._batches = self._equilibrated = None
+        self.engine = self._new_engine(self._applied, 1, self._method)
+        r, is_wide = self.engine.iteration.r, self.dtype == self.wide
+        self.residual.vector = r if is_wide else self.backend.batch(self.n, 1, self.wide)
+        self._revision = self.arranged.revision
 
 
 class _ForBatches(Inverse):

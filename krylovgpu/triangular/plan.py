@@ -2,12 +2,13 @@
 
 import operator
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.commits import carry_out
 from krylovgpu.backends.protocol import Backend, TriangularSolver
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
@@ -122,9 +123,8 @@ class TriangularPlan:
             csr = in_type(backend, "T", given.on_pattern(backend, self._csr), self.dtype)
             self._check_diagonal(csr)
             values = self._triangle.cut(backend, csr.values).values
-            for solver in self._solvers.values():
-                solver.set_values(values)
-            self._csr.values[:] = csr.values
+            commits = [partial(solver.set_values, values) for solver in self._solvers.values()]
+            carry_out(*commits, partial(backend.xp.copyto, self._csr.values, csr.values))
 
     def _solver(self, dtype: DType) -> TriangularSolver:
         if dtype not in self._solvers:

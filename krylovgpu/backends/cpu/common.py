@@ -34,6 +34,12 @@ def add_up(partials: Array, sums: Array, count: int) -> None:
 
 
 @serial
+def abs1(value: Scalar) -> float:
+    """``|Re| + |Im|``, which is near enough to the magnitude for a bound, and far cheaper."""
+    return np.float64(abs(value.real)) + np.float64(abs(value.imag))
+
+
+@serial
 def abs2(value: Scalar) -> float:
     real, imag = np.float64(value.real), np.float64(value.imag)
     return real * real + imag * imag

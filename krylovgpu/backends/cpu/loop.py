@@ -9,6 +9,8 @@ from krylovgpu.backends.protocol import Goal, Outcome, Steps
 
 
 class HostLoop:
+    notes: tuple[str, ...] = ()
+
     def __init__(
         self, step: Callable[[], None], monitor: Array, square: Array, coefficients: Array
     ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numba import prange
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.cpu.common import add_up, bounds, partial_sums
+from krylovgpu.backends.cpu.common import abs1, add_up, bounds, partial_sums
 from krylovgpu.backends.cpu.threads import CHUNK_ROWS, serial, threaded
 from krylovgpu.backends.cpu.vectors import chunk_dots
 from krylovgpu.backends.protocol import Relaxation
@@ -37,6 +37,9 @@ class CsrMatrix:
             self._partials = np.zeros((len(self._partials), len(xs), 2), self._partials.dtype)
         sums = np.empty((len(xs), 2), self._partials.dtype) if w is None else _by_columns(sums)
         _multiply(self._partials, self._run_lengths, *self._arrays, xs, ys, ws, sums)
+
+    def multiply_magnitudes(self, x: Array, y: Array) -> None:
+        _multiply_magnitudes(self._partials, self._run_lengths, *self._arrays, x, y)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         # Empty arrays stand for absent ones, so that one build serves every use.
@@ -123,6 +126,52 @@ def _multiply(
             partials[chunk, j, 0], partials[chunk, j, 1] = chunk_dots(first, last, w[j], y[j])
     for j in range(len(y)):
         add_up(partials[:, j], sums[j], 2)
+
+
+@threaded(reorder_sums=False)
+def _multiply_magnitudes(
+    chunks: Array,
+    run_lengths: Array,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+) -> None:
+    for chunk in prange(len(chunks)):
+        first, last = bounds(chunk, len(y))
+        _multiply_magnitudes_of_rows(first, last, run_lengths, indptr, indices, values, x, y)
+
+
+@serial
+def _multiply_magnitudes_of_rows(
+    row: np.uint64,
+    last: np.uint64,
+    run_lengths: Array,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+) -> None:
+    one = np.uint64(1)
+    while row < last:
+        first, end = np.uint64(indptr[row]), np.uint64(indptr[row + one])
+        rows = np.uint64(run_lengths[row])
+        if rows == 0:
+            total = 0.0
+            for k in range(first, end):
+                total += abs1(values[k]) * abs1(x[indices[k]])
+            y[row] = total
+            row += one
+            continue
+        for i in range(rows):
+            y[row + i] = 0
+        for k in range(first, end):
+            diagonal, column = first + (k - first) * rows, np.uint64(indices[k])
+            for i in range(rows):
+                y[row + i] += abs1(values[diagonal + i]) * abs1(x[column + i])
+        row += rows
 
 
 @threaded(reorder_sums=False)

@@ -29,6 +29,14 @@ def scale_entries(
 
 
 @serial
+def _only_fixes_a_value(row: int, indptr: Array, indices: Array, values: Array) -> bool:
+    for k in entries(indptr, row):  # noqa: SIM110, as Numba has no `all`
+        if indices[k] != row and values[k] != 0:
+            return False
+    return True
+
+
+@serial
 def l1_weights(
     rows: Rows,
     indptr: Array,
@@ -38,10 +46,17 @@ def l1_weights(
     inverses: Array,
     out: Array,
 ) -> None:
-    """outᵢ = inversesᵢ / Σⱼ rootsᵢ |aᵢⱼ| rootsⱼ"""
+    """outᵢ = inversesᵢ / Σⱼ rootsᵢ |aᵢⱼ| rootsⱼ
+
+    A large term is left out if row j only fixes a value. It has no part in the spectrum, and its
+    size says no more than that the two rows are in different units.
+    """
     for i in range(*rows):
         total = 0.0
         for k in entries(indptr, i):
-            total += abs(values[k]) * roots[indices[k]].real
+            j = indices[k]
+            size = abs(values[k]) * roots[j].real
+            if not (size * roots[i].real > 2 and _only_fixes_a_value(j, indptr, indices, values)):
+                total += size
         total *= roots[i].real
         out[i] = 1 / total * inverses[i] if total != 0 else 0

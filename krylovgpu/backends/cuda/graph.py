@@ -24,16 +24,19 @@ def has_while_nodes() -> bool:
     return cupy.cuda.runtime.driverGetVersion() >= 12040
 
 
+class Refused(DeviceError):
+    """The driver will not build or launch the graph. None of its kernels has run."""
+
+
 class _Spoilt(Exception):
     """Another thread waited for the whole device, which ends every recording."""
 
 
-def record(body: Callable[[int], None]) -> "WhileGraph | None":
-    """`None` if the recording is spoilt time after time."""
+def record(body: Callable[[int], None]) -> "WhileGraph":
     for _ in range(_ATTEMPTS):
         with suppress(_Spoilt):
             return WhileGraph(body)
-    return None
+    raise Refused(f"its recording was broken off {_ATTEMPTS} times")
 
 
 class WhileGraph:
@@ -101,5 +104,5 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError(f"{function.__name__} could not allocate")
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise DeviceError(f"{function.__name__} failed with {status.name}")
+        raise Refused(f"{function.__name__} failed with {status.name}")
     return results[0] if results else None

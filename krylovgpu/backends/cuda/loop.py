@@ -1,6 +1,7 @@
 """Running a method's steps on the device; the stop rule itself stands in `monitor.cu`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import cupy
 import numpy as np
@@ -21,8 +22,23 @@ def new_monitor(width: int) -> Array:
     return cupy.zeros((width, MONITOR_WORDS), np.int64)
 
 
+def _stop_rule() -> tuple[Kernels, str]:
+    """Its kernels, and why they cannot end a while node, if so."""
+    build = partial(Kernels, "monitor", 1, np.dtype(float))
+    if not graph.has_while_nodes():
+        return build(HAS_WHILE_NODES=0), "while nodes need a driver for CUDA 12.4"
+    try:
+        rule = build(HAS_WHILE_NODES=1)
+        _ = rule.close_step_in_graph  # loads the module, which calls into the driver's runtime
+    except cupy.cuda.driver.CUDADriverError as error:
+        return build(HAS_WHILE_NODES=0), f"the driver would not load its last kernel ({error})"
+    return rule, ""
+
+
 class DeviceLoop:
     """Steps in a CUDA graph where that is possible, else the same steps one at a time."""
+
+    notes: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -36,12 +52,23 @@ class DeviceLoop:
         self._step, self._monitor, self._columns = step, monitor, list(monitor)
         self._watched = (monitor, len(monitor), square.itemsize // 8, square, coefficients)
         self._has_coefficients = coefficients is not None
-        while_nodes = graph.has_while_nodes()
-        self._rule = Kernels("monitor", 1, np.dtype(float), HAS_WHILE_NODES=int(while_nodes))
-        self._graph, self._in_pairs = None, in_pairs
-        if capturable and while_nodes:
+        self._graph: graph.WhileGraph | None = None
+        self._in_pairs = in_pairs
+        self._rule, refusal = _stop_rule()
+        if capturable and refusal:
+            self._leave_graph(refusal)
+        elif capturable:
             step()  # loads every kernel, and lets libraries do their one-time work, unrecorded
-            self._graph = graph.record(self._record_step)
+            try:
+                self._graph = graph.record(self._record_step)
+            except graph.Refused as error:
+                self._leave_graph(str(error))
+
+    def _leave_graph(self, reason: str) -> None:
+        self._graph = None
+        self.notes = (
+            f"took each step from the host, which is slower, and not from a CUDA graph: {reason}",
+        )
 
     def _record_step(self, condition: int) -> None:
         if self._in_pairs:  # a round of the while node costs as much as a launch
@@ -58,7 +85,11 @@ class DeviceLoop:
         most_steps = 1 if single or recorded is None else _BURST_STEPS
         for monitor, steps, goal in zip(self._columns, done, goals, strict=True):
             self._rule.open_burst(monitor, steps, most_steps, _BURST_NANOSECONDS, *goal)
-        (recorded.launch if recorded else self._take_step)()
+        try:
+            (recorded.launch if recorded else self._take_step)()
+        except graph.Refused as error:
+            self._leave_graph(str(error))
+            return self.advance(done, goals, single)
         if len(goals) > 1:
             return list(map(self._read, self._monitor.get(), done))
         words = _RECORDS + _RECORD_WORDS * min(most_steps, goals[0].limit - done[0])

@@ -103,6 +103,9 @@ class SlicedMatrix:
     def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
         self._summing[x].multiply(self._slices, x, y, w, sums)
 
+    def multiply_magnitudes(self, x: Array, y: Array) -> None:
+        self._summing[x].multiply_magnitudes(self._slices, x, y)
+
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         self._kernels[x].relax(self._slices, x, out, *how)
 
@@ -137,12 +140,16 @@ class CsrMatrix:
     def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
         self._summing[x].multiply(*self._arguments(x), x, y, w, sums)
 
+    def multiply_magnitudes(self, x: Array, y: Array) -> None:
+        self._summing[x].multiply_magnitudes(*self._arguments(x, magnitudes=True), x, y)
+
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         self._kernels[x].relax(*self._arguments(x), x, out, *how)
 
-    def _arguments(self, x: Array) -> tuple[Any, ...]:
+    def _arguments(self, x: Array, magnitudes: bool = False) -> tuple[Any, ...]:
         lane_bits = _lanes(self._lanes, _width(x)).bit_length() - 1
-        return lane_bits, *self._arrays, self._long_rows.multiply(x) if self._long_rows else None
+        long_sums = self._long_rows.multiply(x, magnitudes) if self._long_rows else None
+        return lane_bits, *self._arrays, long_sums
 
     def to_csr(self, with_values: bool = True) -> Csr:
         return self._csr
@@ -173,12 +180,12 @@ class _LongRows:
         self._per_segment = _ByVector("csr", lambda _: 32 * segments, csr.dtype)
         self._per_row = _ByVector("csr", lambda _: 32 * count, csr.dtype)
 
-    def multiply(self, x: Array) -> Array:
+    def multiply(self, x: Array, magnitudes: bool) -> Array:
         """The product, in these rows alone."""
         width = _width(x)
         if width not in self._sums:
             self._sums[width] = [cupy.empty(size * width, self._wide) for size in self._sizes]
         of_segments, of_rows = self._sums[width]
-        self._per_segment[x].sum_segments(*self._segments, x, of_segments)
+        self._per_segment[x].sum_segments(*self._segments, x, int(magnitudes), of_segments)
         self._per_row[x].sum_long_rows(*self._rows, of_segments, of_rows)
         return of_rows

@@ -3,6 +3,8 @@
 from functools import cache
 from importlib import import_module
 
+from krylovgpu.backends.cuda import disk_cache
+
 _INSTALL = (
     "In the krylovgpu source folder run `pip install '.[cuda13]'`, or `'.[cuda12]'` if "
     "nvidia-smi shows CUDA 12."
@@ -18,6 +20,7 @@ def obstacle() -> str | None:
         ("cuda.pathfinder", "cuda-pathfinder"),
     ]:
         try:
+            disk_cache.import_cupy()
             import_module(module)
         except ModuleNotFoundError:
             return f"{package} is not installed. {_INSTALL}"

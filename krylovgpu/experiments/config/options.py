@@ -47,7 +47,8 @@ class DataFile:
             raise node.error(f"{self.typed!r} is a folder. Name a file, or write {pattern!r}.")
         if not os.path.isfile(self.path):
             neighbours = os.listdir(self.path.parent) if os.path.isdir(self.path.parent) else []
-            nearest = suggestion(self.path.name, neighbours)
+            folder = self.typed[: self.typed.rfind("/") + 1]
+            nearest = suggestion(self.typed, [folder + name for name in neighbours])
             raise node.error(f"no file matches {self.typed!r} in {node.origin.folder}.{nearest}")
         return self
 

@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from krylovgpu.backends.arrays import Array, Csr, narrowed
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from krylovgpu.preconditioners.amg.precision import obstacle_to_single
 from krylovgpu.preconditioners.base import BuiltPreconditioner
-from krylovgpu.preconditioners.inverse import Commit, Inverse
+from krylovgpu.preconditioners.inverse import Inverse
 
 
 class Multigrid(Inverse):

@@ -47,8 +47,16 @@ template <class R> __device__ R conjugate(R a) { return a; }
 template <class R> __device__ Complex<R> conjugate(Complex<R> a) { return {a.re, -a.im}; }
 template <class R> __device__ double magnitude(R a) { return fabs(double(a)); }
 template <class R> __device__ double magnitude(Complex<R> a) { return hypot(double(a.re), double(a.im)); }
+template <class R> __device__ double abs1(R a) { return fabs(double(a)); }
+template <class R> __device__ double abs1(Complex<R> a) { return abs1(a.re) + abs1(a.im); }
 template <class R> __device__ double abs2(R a) { return double(a) * double(a); }
 template <class R> __device__ double abs2(Complex<R> a) { return abs2(a.re) + abs2(a.im); }
+
+// One term of A x, or of |A| |x|.
+template <bool MAGNITUDES, class V> __device__ V term(V a, V x) {
+    if constexpr (MAGNITUDES) return V(abs1(a) * abs1(x));
+    else return a * x;
+}
 
 // conj(a) · b in double precision.
 template <class V> __device__ Wide wide_product(V a, V b) { return conjugate(Wide(a)) * Wide(b); }

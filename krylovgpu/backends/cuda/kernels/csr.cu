@@ -3,21 +3,23 @@
 
 #include "relaxation.cuh"
 
+template <bool MAGNITUDES>
 __device__ VECTOR dot_entries(unsigned first, unsigned end, int lanes, const int* indices,
                               const T* values, const VECTOR* x) {
     VECTOR sum = VECTOR(0);
 #pragma unroll 4
     for (unsigned k = first + (lane_id() & (lanes - 1)) / WIDTH; k < end; k += lanes / WIDTH)
-        sum += VECTOR(values[k]) * x[Index(indices[k]) * WIDTH + column()];
+        sum += term<MAGNITUDES>(VECTOR(values[k]), x[Index(indices[k]) * WIDTH + column()]);
     return column_sum(sum, lanes);
 }
 
 // n is 32 for each segment; `bounds` holds the first and the end of each.
 KERNEL(sum_segments, const int* bounds, const int* indices, const T* values, const VECTOR* x,
-       Wide* segment_sums) {
+       Index magnitudes, Wide* segment_sums) {
     FOR_EACH(i) {
         const int* segment = bounds + i / 32 * 2;
-        const VECTOR sum = dot_entries(segment[0], segment[1], 32, indices, values, x);
+        const VECTOR sum = magnitudes ? dot_entries<true>(segment[0], segment[1], 32, indices, values, x)
+                                      : dot_entries<false>(segment[0], segment[1], 32, indices, values, x);
         if (lane_id() < WIDTH) segment_sums[i / 32 * WIDTH + column()] = Wide(sum);
     }
 }
@@ -39,15 +41,15 @@ KERNEL(sum_long_rows, const int* rows, const int* first_segments, const Wide* se
     Index lane_bits, Index longest, const int* __restrict__ indptr, \
     const int* __restrict__ indices, const T* __restrict__ values, const Wide* long_sums
 
-// Hands each entry of A x to `finish`; n is 2^lane_bits, at least WIDTH, for each row.
-template <class Finish>
+// Hands each entry of A x, or of |A| |x|, to `finish`; n is 2^lane_bits, at least WIDTH, for each row.
+template <bool MAGNITUDES = false, class Finish>
 __device__ void for_each_product(Index n, MATRIX, const VECTOR* __restrict__ x, Finish finish) {
     const int lanes = 1 << lane_bits;
     FOR_EACH_IN_STEP(i) {
         const Index row = i >> lane_bits, entry = row * WIDTH + column();
         const int first = i < n ? indptr[row] : 0, end = i < n ? indptr[row + 1] : 0;
         const bool is_long = end - first > longest;
-        const VECTOR sum = dot_entries(first, is_long ? first : end, lanes, indices, values, x);
+        const VECTOR sum = dot_entries<MAGNITUDES>(first, is_long ? first : end, lanes, indices, values, x);
         if (i < n && (i & (lanes - 1)) < WIDTH) finish(entry, is_long ? VECTOR(long_sums[entry]) : sum);
     }
 }
@@ -63,6 +65,11 @@ KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
                          mine[1] += abs2(sum);
                      });
     if (w) grid_sum(scratch, mine, sums);
+}
+
+KERNEL(multiply_magnitudes, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y) {
+    for_each_product<true>(n, lane_bits, longest, indptr, indices, values, long_sums, x,
+                           [&](Index row, VECTOR sum) { y[row] = sum; });
 }
 
 KERNEL(relax, MATRIX, RELAXATION) {

@@ -20,12 +20,22 @@ ROW_KERNEL(scale_entries, PATTERN, const T* __restrict__ values, const T* __rest
     }
 }
 
+__device__ bool only_fixes_a_value(int row, PATTERN, const T* __restrict__ values) {
+    for (int k = indptr[row]; k < indptr[row + 1]; ++k)
+        if (indices[k] != row && !(values[k] == T(0))) return false;
+    return true;
+}
+
 ROW_KERNEL(l1_weights, PATTERN, const T* __restrict__ values, const T* __restrict__ roots,
            const T* __restrict__ inverses, T* __restrict__ out) {
     FOR_EACH_ROW(row) {
         double sum = 0;
-        FOR_ENTRIES(k, row, indptr) sum += magnitude(values[k]) * real_part(roots[indices[k]]);
-        sum = row.sum(sum) * real_part(roots[row.i]);
+        const double root = real_part(roots[row.i]);
+        FOR_ENTRIES(k, row, indptr) {
+            const double size = magnitude(values[k]) * real_part(roots[indices[k]]);
+            if (!(size * root > 2 && only_fixes_a_value(indices[k], indptr, indices, values))) sum += size;
+        }
+        sum = row.sum(sum) * root;
         if (row.leads()) out[row.i] = Real(quotient(1.0, sum)) * inverses[row.i];
     }
 }

@@ -130,7 +130,8 @@ KERNEL(to_csr, Slices A, const int* __restrict__ indptr, int* __restrict__ indic
 
 #if WIDTH == 1
 
-// One row of A x. The whole warp must call.
+// One row of A x, or of |A| |x|. The whole warp must call.
+template <bool MAGNITUDES = false>
 __device__ VECTOR row_product(Index row, Walk walk, const T* values, const VECTOR* __restrict__ x) {
     VECTOR sum = VECTOR(0);
     for (int k = 0; walk.has_turn(k); k += AT_ONCE) {
@@ -146,7 +147,7 @@ __device__ VECTOR row_product(Index row, Walk walk, const T* values, const VECTO
         for (int b = 0; b < AT_ONCE; ++b)
             input[b] = slot[b].present ? x[int(row) + slot[b].offset] : VECTOR(0);
 #pragma unroll
-        for (int b = 0; b < AT_ONCE; ++b) sum += VECTOR(value[b]) * input[b];
+        for (int b = 0; b < AT_ONCE; ++b) sum += term<MAGNITUDES>(VECTOR(value[b]), input[b]);
     }
     return sum;
 }
@@ -164,6 +165,13 @@ KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
         mine[1] += abs2(sum);
     }
     if (w) grid_sum(scratch, mine, sums);
+}
+
+KERNEL(multiply_magnitudes, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y) {
+    FOR_EACH_IN_STEP(row) {
+        const VECTOR sum = row_product<true>(row, Walk(A, n, row), A.values, x);
+        if (row < n) y[row] = sum;
+    }
 }
 
 KERNEL(relax, Slices A, RELAXATION) {
