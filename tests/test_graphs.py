@@ -97,12 +97,16 @@ def test_a_wait_for_the_whole_device_during_the_recording_does_no_harm(spoilt, m
 @pytest.mark.gpu
 def test_a_body_that_the_driver_really_refuses_is_run_from_the_host(monkeypatch):
     import cupy
+    from cuda.bindings import driver
 
-    def add_a_host_node(_):  # which a while node may not hold
-        cupy.cuda.get_current_stream().launch_host_func(print, "")
+    def allocate(_):  # a while node may hold no such nodes
+        stream = cupy.cuda.get_current_stream().ptr
+        status, pointer = driver.cuMemAllocAsync(8, stream)
+        if status == driver.CUresult.CUDA_SUCCESS:
+            driver.cuMemFreeAsync(pointer, stream)
 
     expected = kg.CG(A, device="cuda").solve(B).x
-    during_recordings(monkeypatch, add_a_host_node)
+    during_recordings(monkeypatch, allocate)
     result = kg.CG(A, device="cuda").solve(B)
     assert result.x.tobytes() == expected.tobytes()
     assert any("from the host" in note for note in result.notes)
