@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import krylovgpu as kg
-from krylovgpu.preconditioners.matching import scale_and_match
+from krylovgpu.sparse.matching import scale_and_match
 from tests.support import (
     assert_close,
     dominant,

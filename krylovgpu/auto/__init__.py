@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.auto.account import Account
-from krylovgpu.auto.climb import Climb
+from krylovgpu.auto.candidates import Ladder
+from krylovgpu.auto.fallback import Climb
 from krylovgpu.auto.fixed import AUTO, Fixed, Method
-from krylovgpu.auto.ladder import Ladder
-from krylovgpu.auto.survey import probe, survey
+from krylovgpu.auto.traits import probe, survey
 from krylovgpu.backends.ranks import SharedMatrix
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
@@ -20,10 +20,10 @@ from krylovgpu.inputs.properties import require_hermitian
 from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.preconditioners.supplied import interpret
 from krylovgpu.result import Result
-from krylovgpu.solvers import system
-from krylovgpu.solvers.advice import warn_of_failure
-from krylovgpu.solvers.limits import Limits, Norm
-from krylovgpu.solvers.observer import Callback
+from krylovgpu.solvers.driver import system
+from krylovgpu.solvers.driver.advice import warn_of_failure
+from krylovgpu.solvers.driver.limits import Limits, Norm
+from krylovgpu.solvers.driver.observer import Callback
 
 __all__ = ["AUTO", "solve"]
 

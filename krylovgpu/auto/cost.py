@@ -6,7 +6,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.preconditioners.matching import any_full_diagonal, on_host
+from krylovgpu.sparse.matching import any_full_diagonal, on_host
 
 SMALL_ROWS = 5000  # even dense factors of this size take only seconds
 MOST_HOST_ENTRIES = 10_000_000  # for a matching or ILUT

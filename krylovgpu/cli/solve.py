@@ -22,7 +22,7 @@ from krylovgpu.inputs.options import value_type
 from krylovgpu.io import read_system, read_vector
 from krylovgpu.plotting import style
 from krylovgpu.plotting.files import FORMATS, save_figure
-from krylovgpu.solvers.limits import Norm
+from krylovgpu.solvers.driver.limits import Norm
 
 SolverName = StrEnum("SolverName", ["auto", *solvers.BY_NAME])  # type: ignore[misc]
 PreconditionerName = StrEnum("PreconditionerName", ["auto", "none", *preconditioners.BY_NAME])  # type: ignore[misc]

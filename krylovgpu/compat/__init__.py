@@ -32,7 +32,7 @@ from krylovgpu.inputs import options
 from krylovgpu.preconditioners.base import BuiltPreconditioner
 from krylovgpu.result import Status
 from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab
-from krylovgpu.solvers.observer import Step
+from krylovgpu.solvers.driver.observer import Step
 
 __all__ = ["bicgstab", "cg", "gmres", "minres", "spsolve_triangular"]
 

@@ -11,7 +11,7 @@ from krylovgpu.backends.arrays import Array
 from krylovgpu.compat.system import System
 from krylovgpu.result import Result, Status
 from krylovgpu.solvers import GMRES
-from krylovgpu.solvers.observer import Callback, Step
+from krylovgpu.solvers.driver.observer import Callback, Step
 
 
 def go_on_from_the_left(

@@ -19,8 +19,8 @@ from krylovgpu.inputs.solve_methods import as_function
 from krylovgpu.inputs.vectors import Vectors, as_array
 from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
 from krylovgpu.result import Result, Status
-from krylovgpu.solvers.base import Solver
-from krylovgpu.solvers.observer import Callback, Step
+from krylovgpu.solvers.driver.observer import Callback, Step
+from krylovgpu.solvers.driver.solver import Solver
 
 DEFAULT_RTOL = 1e-5
 _BREAKDOWN = -10  # as in SciPy's bicgstab

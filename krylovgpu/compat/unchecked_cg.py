@@ -3,8 +3,8 @@
 import numpy as np
 
 from krylovgpu.backends.arrays import Array
-from krylovgpu.solvers.base import Solver
-from krylovgpu.solvers.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.solver import Solver
 
 
 class _Iteration(Iteration):

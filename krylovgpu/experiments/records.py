@@ -14,7 +14,7 @@ from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
 from krylovgpu.result import Result
-from krylovgpu.solvers.advice import explain_failure
+from krylovgpu.solvers.driver.advice import explain_failure
 
 FORMAT_VERSION = 1
 ERROR = "error"  # the status of a run that gave no `Result`

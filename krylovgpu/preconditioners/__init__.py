@@ -2,13 +2,13 @@
 
 from krylovgpu.preconditioners.amg import AMG, rigid_body_modes
 from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
-from krylovgpu.preconditioners.block_diagonal import BlockDiagonal
-from krylovgpu.preconditioners.block_jacobi import BlockJacobi
-from krylovgpu.preconditioners.ic0 import IC0, BlockIC0
-from krylovgpu.preconditioners.ilu0 import ILU0, BlockILU0
-from krylovgpu.preconditioners.ilut import ILUT
-from krylovgpu.preconditioners.jacobi import Jacobi
-from krylovgpu.preconditioners.tridiagonal import Tridiagonal
+from krylovgpu.preconditioners.coupled.block_diagonal import BlockDiagonal
+from krylovgpu.preconditioners.ilu.ic0 import IC0, BlockIC0
+from krylovgpu.preconditioners.ilu.ilu0 import ILU0, BlockILU0
+from krylovgpu.preconditioners.ilu.ilut import ILUT
+from krylovgpu.preconditioners.relaxation.block_jacobi import BlockJacobi
+from krylovgpu.preconditioners.relaxation.jacobi import Jacobi
+from krylovgpu.preconditioners.relaxation.tridiagonal import Tridiagonal
 
 # The names on the command line.
 BY_NAME: dict[str, type[Preconditioner]] = {

@@ -2,9 +2,9 @@
 
 from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.blocks import detect_block_size
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
+from krylovgpu.sparse.blocks import detect_block_size
 
 
 def check_block_size(given: int | None, largest: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
-from krylovgpu.ordering import Reordering, inverse_of
+from krylovgpu.sparse.ordering import Reordering, inverse_of
 
 
 class Inverse(ABC):

@@ -1,10 +1,10 @@
 """The Krylov methods, each written once for every back end."""
 
-from krylovgpu.solvers.base import Solver
-from krylovgpu.solvers.bicgstab import BiCGStab
-from krylovgpu.solvers.cg import CG
-from krylovgpu.solvers.gmres import GMRES
-from krylovgpu.solvers.minres import MINRES
+from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.methods.bicgstab import BiCGStab
+from krylovgpu.solvers.methods.cg import CG
+from krylovgpu.solvers.methods.gmres import GMRES
+from krylovgpu.solvers.methods.minres import MINRES
 
 # The names on the command line.
 BY_NAME: dict[str, type[Solver]] = {

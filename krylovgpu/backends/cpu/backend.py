@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu.backends.arrays import Array, Csr, DType
-from krylovgpu.backends.cpu import product, rearranging, structure, wavefront
+from krylovgpu.backends.cpu import level_schedule, permuting, product, structure
 from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.finite import FiniteTest
@@ -128,7 +128,7 @@ class CpuBackend:
         return structure.is_tidy(csr.indptr, csr.indices) and bool(np.isfinite(csr.values).all())
 
     def from_triplets(self, n: int, rows: Array, columns: Array, values: Array) -> Csr:
-        return rearranging.from_scipy(sp.coo_array((values, (rows, columns)), (n, n)).tocsr())
+        return permuting.from_scipy(sp.coo_array((values, (rows, columns)), (n, n)).tocsr())
 
     def entry_rows(self, indptr: Array, nnz: int) -> Array:
         return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
@@ -150,16 +150,16 @@ class CpuBackend:
         return None if position == csr.nnz else position
 
     def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
-        return rearranging.permute(csr, order, position)
+        return permuting.permute(csr, order, position)
 
     def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
-        return rearranging.triangle(csr, lower, strict)
+        return permuting.triangle(csr, lower, strict)
 
     def transpose(self, csr: Csr) -> Csr:
-        return rearranging.transpose(csr)
+        return permuting.transpose(csr)
 
     def transposed_places(self, csr: Csr) -> Csr:
-        return rearranging.transpose(csr.with_values(np.arange(csr.nnz, dtype=np.int32)))
+        return permuting.transpose(csr.with_values(np.arange(csr.nnz, dtype=np.int32)))
 
     def running_totals(self, counts: Array) -> tuple[Array, int]:
         totals = np.zeros(len(counts) + 1, np.int32)
@@ -173,10 +173,10 @@ class CpuBackend:
         return product.values(left, right, pattern)
 
     def levels(self, csr: Csr, lower: bool) -> Array:
-        return wavefront.levels(csr.indptr, csr.indices, lower)
+        return level_schedule.levels(csr.indptr, csr.indices, lower)
 
     def colors(self, csr: Csr) -> Array:
-        return wavefront.colors(csr.indptr, csr.indices)
+        return level_schedule.colors(csr.indptr, csr.indices)
 
     def matrix(self, csr: Csr) -> CsrMatrix:
         return CsrMatrix(csr)

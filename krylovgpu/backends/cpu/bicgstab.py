@@ -1,6 +1,6 @@
 """The fused steps of BiCGStab; the twin of `bicgstab.cu`.
 
-The formulas stand in `solvers/bicgstab.py`.
+The formulas stand in `solvers/methods/bicgstab.py`.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The fused steps of CG; the twin of `cg.cu`. The formulas stand in `solvers/cg.py`."""
+"""The fused steps of CG; the twin of `cg.cu`. The formulas stand in `solvers/methods/cg.py`."""
 
 import math
 

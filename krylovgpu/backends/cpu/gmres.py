@@ -1,4 +1,4 @@
-"""The fused steps of GMRES; the twin of `gmres.cu`. The formulas stand in `solvers/gmres.py`."""
+"""The fused steps of GMRES; the twin of `gmres.cu`. The formulas stand in `solvers/methods/gmres.py`."""
 
 import math
 

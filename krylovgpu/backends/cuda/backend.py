@@ -8,15 +8,15 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
-from krylovgpu.backends.cuda import counting, product, substitution, wavefront
+from krylovgpu.backends.cuda import counting, level_schedule, product, substitution
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
 from krylovgpu.backends.cuda.cusparse.tridiagonal import Gtsv
 from krylovgpu.backends.cuda.finite import FiniteTest
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
-from krylovgpu.backends.cuda.mailbox import Mailbox
 from krylovgpu.backends.cuda.matrix import store
+from krylovgpu.backends.cuda.pinned_buffer import Mailbox
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import (
     Apply,
@@ -168,10 +168,10 @@ class CudaBackend:
         return product.values(left, right, pattern)
 
     def levels(self, csr: Csr, lower: bool) -> Array:
-        return wavefront.levels(csr, lower)
+        return level_schedule.levels(csr, lower)
 
     def colors(self, csr: Csr) -> Array:
-        return wavefront.colors(csr)
+        return level_schedule.colors(csr)
 
     def matrix(self, csr: Csr) -> Matrix:
         return store(csr)

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, narrowed, rows_of_blocks
-from krylovgpu.backends.cuda import wavefront
+from krylovgpu.backends.cuda import level_schedule
 from krylovgpu.backends.cuda.launch import Kernels, as_struct
 from krylovgpu.backends.protocol import Apply, TriangleLayout, TriangularSolver
 
@@ -181,7 +181,7 @@ def in_turn(first: TriangularSolver, second: TriangularSolver, between: Array) -
 def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:
     """The rows, level by level, and on the host the bounds of the levels among them."""
     block = layout.block
-    levels = wavefront.levels(csr, layout.lower, block)
+    levels = level_schedule.levels(csr, layout.lower, block)
     order = cupy.argsort(levels).astype(np.int32)
     count = int(levels.max()) + 1 if csr.n else 0
     bounds = cupy.searchsorted(levels[order], cupy.arange(count + 1, dtype=np.int32)).get()

@@ -1,4 +1,4 @@
-// The fused steps of BiCGStab, for any WIDTH. The formulas stand in solvers/bicgstab.py.
+// The fused steps of BiCGStab, for any WIDTH. The formulas stand in solvers/methods/bicgstab.py.
 
 KERNEL(update_direction, T* p, const T* r, const T* v, const T* diagonal, T* mp, Scalars rho,
        Scalars previous) {

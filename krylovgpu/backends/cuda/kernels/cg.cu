@@ -1,4 +1,4 @@
-// The fused steps of CG, for any WIDTH. The formulas stand in solvers/cg.py.
+// The fused steps of CG, for any WIDTH. The formulas stand in solvers/methods/cg.py.
 
 // Under a diagonal preconditioner, which must be real, `r` holds z from `weigh` on.
 __device__ Real weight_of(const T* diagonal, Index i) {

@@ -1,4 +1,4 @@
-// The fused steps of GMRES. The formulas stand in solvers/gmres.py.
+// The fused steps of GMRES. The formulas stand in solvers/methods/gmres.py.
 
 constexpr int ROWS_PER_LANE = 4;  // of u and w, held in registers while the basis streams by
 constexpr int BATCH = 4;          // basis vectors whose loads are in flight together

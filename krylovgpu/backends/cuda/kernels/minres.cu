@@ -1,4 +1,4 @@
-// The fused steps of MINRES. The formulas stand in solvers/minres.py.
+// The fused steps of MINRES. The formulas stand in solvers/methods/minres.py.
 
 struct State {
     double sign, beta, old_beta, c, s, delta_bar, epsilon, phi_bar, gamma, old_gamma, norm;

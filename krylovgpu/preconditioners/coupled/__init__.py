@@ -1,0 +1,1 @@
+"""Preconditioners for systems of several fields, composed of others."""

@@ -1,0 +1,1 @@
+"""Incomplete factorisations, with and without fill."""

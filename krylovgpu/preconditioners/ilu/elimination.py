@@ -1,0 +1,66 @@
+"""Incomplete elimination on a fixed pattern, and the errors that name its bad pivots."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
+from krylovgpu.errors import PivotKind, ZeroPivotError
+from krylovgpu.inputs.properties import require_diagonal, zero_pivot
+from krylovgpu.inputs.vectors import first_non_finite
+from krylovgpu.preconditioners.ilu.pattern import Arrangement
+from krylovgpu.triangular.triangle import Triangle
+
+
+class Elimination(ABC):
+    """`lower` and `upper` are cut from the values that `factorize` returns. They leave out the rows
+    and columns that the arrangement condenses."""
+
+    lower: Triangle
+    upper: Triangle
+
+    def __init__(
+        self, settings: Any, backend: Backend, arrangement: Arrangement, arranged: Csr
+    ) -> None:
+        self.settings, self.backend, self.arrangement = settings, backend, arrangement
+        self._analyse(arranged)
+
+    @abstractmethod
+    def _analyse(self, arranged: Csr) -> None:
+        """All that depends on the pattern alone."""
+
+    @abstractmethod
+    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+        """The factors' values in a new array, and the remedies that it took."""
+
+    def _uncondensed(self, triangle: Triangle) -> Triangle:
+        return triangle.trailing(self.backend, self.arrangement.condensed)
+
+    def _pivot_places(self, arranged: Csr, remedy: str) -> Array:
+        user = type(self.settings).__name__
+        return require_diagonal(self.backend, arranged, user, remedy, self.arrangement.callers_row)
+
+    def _failed_block(self, factors: Csr, pivots: Array, reported: int | None) -> range | None:
+        """The rows of the first block that failed. cuSPARSE reports neither overflow nor NaN."""
+        backend = self.backend
+        with np.errstate(all="ignore"):
+            rows = [reported, first_non_finite(backend, 1 / backend.take(factors.values, pivots))]
+        place = first_non_finite(backend, factors.values)
+        rows.append(None if place is None else factors.row_of(place))
+        row = min((row for row in rows if row is not None), default=None)
+        if row is None:
+            return None
+        size = self.arrangement.block
+        return range(row - row % size, row - row % size + size)
+
+    def _zero_pivot(self, row: int, kind: PivotKind, remedy: str) -> ZeroPivotError:
+        if self.arrangement.reordering:
+            remedy += " Passing ordering='natural' may also avoid it."
+        user = type(self.settings).__name__
+        return zero_pivot(user, self.arrangement.callers_row(row), kind, remedy)
+
+
+def row_values(csr: Csr, row: int) -> Array:
+    return csr.values[int(csr.indptr[row]) : int(csr.indptr[row + 1])]

@@ -1,0 +1,120 @@
+"""The options that the incomplete factorisations share, and the choices behind "auto"."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from krylovgpu.backends.arrays import Csr, narrowed
+from krylovgpu.backends.protocol import Backend
+from krylovgpu.errors import ZeroPivotError
+from krylovgpu.inputs import options
+from krylovgpu.preconditioners.base import Precision, Preconditioner
+from krylovgpu.preconditioners.block_size import (
+    check_block_size,
+    require_whole_blocks,
+    settle_block_size,
+)
+from krylovgpu.preconditioners.ilu.elimination import Elimination
+from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, Factored, Factors, LastColor
+from krylovgpu.preconditioners.ilu.pattern import Arrangement, OrderingName
+from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.sparse import ordering
+
+# Below this the factors stay in cache, and narrowing them gains nothing.
+_SINGLE_FROM_ROWS = 100_000
+_LARGEST_BLOCK = 32
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Factorization(Preconditioner):
+    ordering: OrderingName = "auto"
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        options.choice("ordering", self.ordering, get_args(OrderingName))
+        options.choice("precision", self.precision, get_args(Precision))
+
+    def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltFactorization:
+        return BuiltFactorization(self, A, device, check)
+
+    @abstractmethod
+    def _elimination(self) -> type[Elimination]: ...
+
+    def _boosts(self) -> bool:
+        """Whether a pivot may be missing."""
+        return False
+
+    def _set_up(self, backend: Backend, csr: Csr) -> Factored:
+        return self._set_up_blocks(backend, csr, 1, ())
+
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        return self._ordered_factors(backend, csr, 1, (), condense=True)
+
+    def _set_up_blocks(
+        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
+    ) -> Factored:
+        return self._ordered_factors(backend, csr, block, choices)
+
+    def _ordered_factors(
+        self,
+        backend: Backend,
+        csr: Csr,
+        block: int,
+        choices: tuple[str, ...],
+        condense: bool = False,
+    ) -> Any:
+        """`Factors`, unless `condense` leaves only a diagonal."""
+
+        def attempt(name: Any, reason: str) -> Inverse:
+            settled, notes = replace(self, ordering=name), choices
+            if reason:
+                notes += (f"chose {name} ordering: {reason}",)
+            if self.precision == "auto" and self._gains_from_single(backend, csr, block, name):
+                settled = replace(settled, precision="single")
+                notes += ("keeps the factors in single precision; the solve keeps its own",)
+            arrangement = Arrangement(backend, csr, name, block, with_diagonal=self._boosts())
+            if condense:
+                arrangement.condense()
+            arranged = arrangement.arranged(csr)
+            elimination = self._elimination()(settled, backend, arrangement, arranged)
+            kind = LastColor if arrangement.leaves_one_color else Factors
+            return kind(elimination, arranged, notes)
+
+        if self.ordering != "auto":
+            return attempt(self.ordering, "")
+        name, reason = ordering.choose(backend, csr, block, hermitian=self._needs_hermitian)
+        try:
+            return attempt(name, reason)
+        except ZeroPivotError:
+            if name == "natural":
+                raise
+        return attempt("natural", f"{name} ordering met a zero pivot")
+
+    def _gains_from_single(self, backend: Backend, csr: Csr, block: int, name: str) -> bool:
+        """Where the factors are large, stable, and too rough for the rounding to show."""
+        if (
+            self.ordering == "natural"
+            or csr.n < _SINGLE_FROM_ROWS
+            or narrowed(csr.dtype) == csr.dtype
+        ):
+            return False
+        if name == "multicolor":
+            return True
+        return self._needs_hermitian and not ordering.has_narrow_band(backend, csr, block)
+
+
+@dataclass(frozen=True, repr=False)
+class BlockFactorization(Factorization):
+    block_size: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_block_size(self.block_size, _LARGEST_BLOCK)
+
+    def _set_up(self, backend: Backend, csr: Csr) -> Factored:
+        size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
+        require_whole_blocks(csr, size)
+        return replace(self, block_size=size)._set_up_blocks(backend, csr, size, notes)
+
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        return self._set_up(backend, csr)

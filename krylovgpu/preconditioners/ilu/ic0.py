@@ -1,0 +1,120 @@
+"""Incomplete Cholesky factorisation with no fill, by rows or by blocks.
+
+The shift follows T. A. Manteuffel, "An incomplete factorization technique for positive definite
+linear systems", Math. Comp. 34 (1980).
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.errors import ZeroPivotError
+from krylovgpu.inputs import options
+from krylovgpu.inputs.vectors import first_true
+from krylovgpu.preconditioners.ilu.elimination import Elimination, row_values
+from krylovgpu.preconditioners.ilu.factorization import BlockFactorization, Factorization
+from krylovgpu.triangular.triangle import Triangle
+
+_AUTOMATIC_SHIFTS = (0.0, *(1e-3 * 2**k for k in range(21)))
+_NOT_DEFINITE = (
+    "The matrix is not positive definite; use GMRES with ILU0(), or with ILUT() if there are zeros "
+    "on the diagonal."
+)
+_NEEDS_SHIFT = "If the matrix is positive definite, use shift='auto' or a larger shift."
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class IC0(Factorization):
+    """``L Lᴴ = A`` on the pattern of a Hermitian positive definite `A`; on CUDA, by `csric02`.
+
+    Parameters
+    ----------
+    ordering, precision
+        As for `ILU0`.
+    shift : "auto" or float
+        Factorise ``A + shift · diag(A)``. ``"auto"`` tries 0, then doubles from 0.001 until every
+        pivot is positive, and reports the shift in `notes`.
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> kg.IC0(ordering="natural").build([[4, 2], [2, 10]]).L.toarray()
+    array([[2., 0.],
+           [1., 3.]])
+    """
+
+    shift: float | Literal["auto"] = "auto"
+    _needs_hermitian: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shift != "auto":
+            options.non_negative("shift, unless it is 'auto',", self.shift)
+
+    def _elimination(self) -> type[Elimination]:
+        return _Cholesky
+
+
+@dataclass(frozen=True, repr=False)
+class BlockIC0(BlockFactorization, IC0):
+    """`IC0` on the pattern with its blocks filled out; on CUDA, by `bsric02`.
+
+    `block_size` is as for `BlockILU0`, and the other options are those of `IC0`.
+
+    Examples
+    --------
+    >>> import numpy as np, krylovgpu as kg
+    >>> A = kg.gallery.elasticity((4, 4, 4))
+    >>> kg.CG(A, preconditioner=kg.BlockIC0(block_size=3)).solve(np.ones(192)).converged
+    True
+    """
+
+
+class _Cholesky(Elimination):
+    settings: IC0
+
+    def _analyse(self, arranged: Csr) -> None:
+        backend = self.backend
+        self._pivot_places(arranged, _NOT_DEFINITE)
+        self._half = Triangle.of(backend, arranged, lower=True)
+        half = self._half.cut(backend, arranged.values)
+        self._factorizer = backend.factorizer("ic0", half, self.arrangement.block)
+        self.lower = self._uncondensed(self._half.as_own_source(backend))
+        self.upper = self.lower.transposed(backend, conjugate=True)
+
+    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+        factor, automatic = (
+            self._half.cut(self.backend, arranged.values),
+            self.settings.shift == "auto",
+        )
+        pivots = factor.indptr[1:] - 1
+        diagonal = shifted = self.backend.take(factor.values, pivots).real
+        definite = first_true(diagonal <= 0) is None  # else no shift can help
+        shifts = _AUTOMATIC_SHIFTS if automatic else (float(self.settings.shift),)
+        for attempt, shift in enumerate(shifts if definite else shifts[:1]):
+            if attempt:
+                factor = self._half.cut(self.backend, arranged.values)
+            if shift:
+                with np.errstate(over="ignore"):
+                    factor.values[pivots] = shifted = (1 + shift) * diagonal
+            rows = self._failed_block(factor, pivots, self._factorizer.factorize(factor.values))
+            if rows is None:
+                note = f"shifted the diagonal by {shift:g} of itself to keep the pivots positive"
+                return factor.values, (note,) if attempt else ()
+        assert rows is not None
+        curable = definite and not automatic
+        raise self._pivot_error(factor, rows, shifted, _NEEDS_SHIFT if curable else _NOT_DEFINITE)
+
+    def _pivot_error(
+        self, factor: Csr, rows: range, diagonal: Array, remedy: str
+    ) -> ZeroPivotError:
+        # cuSPARSE gives the block alone, so its pivots are formed again.
+        with np.errstate(all="ignore"):
+            pivots = {
+                row: float(diagonal[row] - (abs(row_values(factor, row)[:-1]) ** 2).sum())
+                for row in rows
+            }
+        row = next((row for row in rows if not pivots[row] > 0), min(rows, key=pivots.__getitem__))
+        return self._zero_pivot(row, "negative" if pivots[row] < 0 else "numerical", remedy)

@@ -1,0 +1,137 @@
+"""Incomplete LU factorisation with no fill, by rows or by blocks."""
+
+import cmath
+from dataclasses import dataclass
+from functools import partial
+from numbers import Complex
+
+import numpy as np
+
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend, Boost
+from krylovgpu.errors import InputError
+from krylovgpu.inputs import options
+from krylovgpu.preconditioners.ilu.elimination import Elimination, row_values
+from krylovgpu.preconditioners.ilu.factorization import BlockFactorization, Factorization
+from krylovgpu.preconditioners.ilu.factors import Factored
+from krylovgpu.preconditioners.ilu.matched import MatchedFactors
+from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.triangular.triangle import Triangle
+
+_REMEDY = (
+    "Pass matching=True to bring large entries to the diagonal, or boost=(tol, value) to replace "
+    "small pivots."
+)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ILU0(Factorization):
+    """``L U = A`` on the pattern of `A`, with a unit diagonal in `L`; on CUDA, by `csrilu02`.
+
+    Parameters
+    ----------
+    ordering : {"auto", "natural", "multicolor", "rcm"}
+        ``"natural"`` gives the textbook factors on every device. ``"multicolor"`` needs more steps,
+        each far faster on a GPU.
+    precision : {"auto", "full", "single"}
+        In which the factors are applied. The solve keeps its own precision and tolerance.
+    boost : (float, number), optional
+        ``(tol, value)``: a pivot with ``|pivot| ≤ tol``, or a missing one, becomes `value`.
+    matching : bool
+        First permute the rows to bring large entries to the diagonal, and scale those to about 1.
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> kg.ILU0(ordering="natural").build([[2, 1], [1, 4]]).U.toarray()
+    array([[2. , 1. ],
+           [0. , 3.5]])
+    """
+
+    boost: Boost | None = None
+    matching: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        options.flag("matching", self.matching)
+        if self.boost is not None:
+            object.__setattr__(self, "boost", _checked_boost(self.boost))
+
+    def _set_up_blocks(
+        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
+    ) -> Factored:
+        factorize = partial(self._ordered_factors, backend, block=block, choices=choices)
+        if self.matching:
+            return MatchedFactors(backend, csr, type(self).__name__, factorize)
+        return factorize(csr)
+
+    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+        if self.matching or self._boosts():  # the diagonal of A may be unfit to divide by
+            return self._set_up(backend, csr)
+        return super()._set_up_condensed(backend, csr)
+
+    def _elimination(self) -> type[Elimination]:
+        return _Lu
+
+    def _boosts(self) -> bool:
+        return self.boost is not None
+
+
+@dataclass(frozen=True, repr=False)
+class BlockILU0(BlockFactorization, ILU0):
+    """`ILU0` on the pattern with its blocks filled out; on CUDA, by `bsrilu02`.
+
+    Parameters
+    ----------
+    block_size : int, optional
+        At most 32, and a divisor of the number of rows. By default that of a BSR matrix, or the
+        size from 2 to 8 that fits the pattern best.
+
+    The other options are those of `ILU0`; orderings move whole blocks.
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> kg.BlockILU0().build(kg.gallery.elasticity((4, 4, 4))).notes
+    ('found 3×3 blocks',)
+    """
+
+
+def _checked_boost(boost: object) -> Boost:
+    if isinstance(boost, tuple | list) and len(boost) == 2:
+        tolerance, value = boost
+        if isinstance(value, Complex) and value != 0 and cmath.isfinite(value):
+            return options.non_negative("the tol of boost", tolerance), np.asarray(value).item()
+    raise InputError(f"boost must be (tol, value) with a finite, nonzero value, not {boost!r}")
+
+
+class _Lu(Elimination):
+    settings: ILU0
+
+    def _analyse(self, arranged: Csr) -> None:
+        backend, block, boost = self.backend, self.arrangement.block, self.settings.boost
+        if boost is not None:
+            options.refuse_complex("the boost value", np.result_type(boost[1]), arranged.dtype)
+        self._pivots = self._pivot_places(arranged, _REMEDY)
+        self._factorizer = backend.factorizer("ilu0", arranged.copy(), block, boost)
+        self.lower = self._uncondensed(Triangle.of(backend, arranged, lower=True, unit=True))
+        self.upper = self._uncondensed(Triangle.of(backend, arranged, lower=False))
+
+    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+        factors = arranged.with_values(arranged.values.copy())
+        reported = self._factorizer.factorize(factors.values)
+        if rows := self._failed_block(factors, self._pivots, reported):
+            row = next((row for row in rows if self._is_spoilt(factors, row)), rows[0])
+            raise self._zero_pivot(row, "numerical", _REMEDY)
+        if boost := self.settings.boost:
+            # cuSPARSE gives no count.
+            count = int((factors.values[self._pivots] == factors.dtype.type(boost[1])).sum())
+            if count:
+                return factors.values, (f"boosted {count} of {factors.n} pivots to {boost[1]:g}",)
+        return factors.values, ()
+
+    def _is_spoilt(self, factors: Csr, row: int) -> bool:
+        entries = self.backend.to_host(row_values(factors, row))
+        pivot = entries[int(self._pivots[row] - factors.indptr[row])]
+        with np.errstate(all="ignore"):
+            return not (np.isfinite(entries).all() and np.isfinite(1 / pivot))

@@ -1,0 +1,1 @@
+"""Preconditioners that invert a part of A exactly: its points, blocks or lines."""

@@ -1,0 +1,1 @@
+"""The one outer loop on the true residual, and what serves it."""
