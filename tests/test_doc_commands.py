@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.__main__ import argument_parser
+from tests.distributed.test_distributed import run_on_ranks
 from tests.doc_support import BLOCKS
 from tests.support import ROOT
-from tests.test_distributed import run_on_ranks
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 

@@ -7,9 +7,9 @@ import yaml
 
 from krylovgpu import experiments
 from krylovgpu.experiments.config.plan import read_plan
+from tests.distributed.test_distributed import run_on_ranks
 from tests.doc_support import BLOCKS
 from tests.support import ROOT
-from tests.test_distributed import run_on_ranks
 
 SNIPPETS = BLOCKS["python"]
 CONFIGS = {

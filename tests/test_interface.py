@@ -17,9 +17,9 @@ import typer
 import krylovgpu as kg
 from krylovgpu import cli, compat, experiments, gallery, io
 from krylovgpu.experiments.config.plan import read_plan
-from tests.experiment_support import POISSON, STORED
+from tests.distributed.test_distributed import run_on_ranks
+from tests.experiments.support import POISSON, STORED
 from tests.support import ROOT
-from tests.test_distributed import run_on_ranks
 
 PYTHON = """
 solve

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import krylovgpu as kg
-from tests.experiment_support import POISSON, quick_runner
+from tests.experiments.support import POISSON, quick_runner
 from tests.support import ROOT
 
 PYAMG_CONFIG = """

@@ -13,7 +13,7 @@ from krylovgpu.experiments import report, runner, storage, tables
 from krylovgpu.experiments.figures import redraw
 from krylovgpu.experiments.records import changed, identity
 from krylovgpu.whole_files import replacing, write_whole
-from tests.experiment_support import POISSON, quick_runner, write_matrix
+from tests.experiments.support import POISSON, quick_runner, write_matrix
 from tests.support import run_python, tridiagonal
 
 resource = pytest.importorskip("resource")

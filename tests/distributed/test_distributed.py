@@ -1,0 +1,50 @@
+"""Starts the tests in `on_ranks/`, and the example, under a real `mpiexec`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+# Open MPI refuses these by default; MPICH ignores the settings.
+PERMISSIONS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+
+
+def run_on_ranks(count, *arguments):
+    """`-m mpi4py` ends all ranks when one fails, and `mpiexec` ends them if they hang."""
+    pytest.importorskip("mpi4py")
+    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+    environment = {**os.environ, **PERMISSIONS, "MPIEXEC_TIMEOUT": "240"}
+    environment.pop("NUMBA_NUM_THREADS", None)
+    command = [mpiexec, "-n", str(count), sys.executable, "-m", "mpi4py", *arguments]
+    run = subprocess.run(
+        command, capture_output=True, text=True, cwd=ROOT, env=environment, timeout=270
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
+
+
+@pytest.mark.parametrize(
+    ("count", "marks"),
+    [
+        *((count, "not gpu") for count in (1, 2, 3, 4)),
+        pytest.param(2, "gpu", marks=pytest.mark.gpu),
+    ],
+)
+def test_on_ranks(count, marks):
+    files = sorted((Path(__file__).parent / "on_ranks").glob("test_*.py"))
+    options = ["-qx", "--tb=short", "--require-gpu", "-p", "no:cacheprovider", "-m", marks]
+    assert run_on_ranks(count, "-m", "pytest", *options, *files).count(" passed") == count
+
+
+def test_the_example():
+    assert "converged" in run_on_ranks(2, "examples/distributed_poisson.py", "20")

@@ -1,1 +1,0 @@
-"""Tests that every MPI rank runs at once; `tests/test_distributed.py` starts them."""
