@@ -134,7 +134,7 @@ class TriangularSolver(Protocol):
     def solve(self, b: Array, x: Array) -> None:
         """``x = T⁻¹ b``. For vectors it only launches kernels; ``(n, k)`` blocks are in C order."""
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         """As `solve`, for batches, by launching kernels only. It follows `set_values`."""
 
     def set_values(self, values: Array) -> None: ...
@@ -153,12 +153,12 @@ class TridiagonalSolver(Protocol):
     def solve(self, b: Array, x: Array) -> None:
         """With pivoting, by launching kernels only. A singular matrix gives infinities or NaN."""
 
-    def for_batches(self, width: int) -> Apply: ...
+    def bind(self, width: int) -> Apply: ...
 
     def set_values(self, bands: Array) -> None: ...
 
 
-class Mailbox(Protocol):
+class PinnedBuffer(Protocol):
     """Kernels use `array`, and a library that sends messages uses `buffer`; they may be one."""
 
     array: Array
@@ -186,10 +186,10 @@ class Backend(Protocol):
     def adopt(self, array: Array, dtype: DType | None = None) -> Array:
         """Any library's array as a contiguous one here; perhaps the same memory."""
 
-    def batch_width(self, columns: int) -> int:
+    def block_width(self, columns: int) -> int:
         """The width of the batches in which to solve for that many columns."""
 
-    def batch(self, length: int, width: int, dtype: DType) -> Array:
+    def vector_block(self, length: int, width: int, dtype: DType) -> Array:
         """Zeros: `width` vectors side by side, in this back end's layout. One is a plain vector."""
 
     def to_host(self, array: Array) -> Array: ...
@@ -197,7 +197,7 @@ class Backend(Protocol):
     def assign(self, target: Array, host: Array) -> None:
         """Copy a NumPy array into `target`, allocating nothing."""
 
-    def mailbox(self, length: int, dtype: DType, direct: bool) -> Mailbox:
+    def pinned_buffer(self, length: int, dtype: DType, direct: bool) -> PinnedBuffer:
         """`direct` says that the library can reach a GPU's memory."""
 
     def finite_test(self) -> FiniteTest: ...
@@ -205,7 +205,7 @@ class Backend(Protocol):
     def to_sparse(self, csr: Csr) -> Any:
         """A copy as this device's SciPy-like CSR object."""
 
-    def is_tidy(self, csr: Csr) -> bool:
+    def is_canonical(self, csr: Csr) -> bool:
         """Whether untrusted arrays of the right types and lengths are a valid, finite `Csr`."""
 
     def from_triplets(self, n: int, rows: Array, columns: Array, values: Array) -> Csr:
@@ -231,10 +231,10 @@ class Backend(Protocol):
 
     def transpose(self, csr: Csr) -> Csr: ...
 
-    def transposed_places(self, csr: Csr) -> Csr:
+    def transposed_positions(self, csr: Csr) -> Csr:
         """The pattern of the transpose, whose values are places in `csr`."""
 
-    def running_totals(self, counts: Array) -> tuple[Array, int]:
+    def prefix_sum(self, counts: Array) -> tuple[Array, int]:
         """The sums of the first 0, 1, ... of some 32-bit counts, and the last of these sums."""
 
     def product_pattern(self, left: Csr, right: Csr, most_entries: int) -> Csr | None:

@@ -60,8 +60,8 @@ class Exchange:
     def __init__(self, halo: Halo, backend: Backend, shared: Array, dtype: DType) -> None:
         self._halo, self._shared, direct = halo, shared, takes_device_buffers()
         self._kernels = backend.kernels("vectors", len(shared), dtype, sums=0)
-        self._outbox = backend.mailbox(len(shared), dtype, direct)
-        self._inbox = backend.mailbox(len(halo.ghosts), dtype, direct)
+        self._outbox = backend.pinned_buffer(len(shared), dtype, direct)
+        self._inbox = backend.pinned_buffer(len(halo.ghosts), dtype, direct)
         self._requests: list[Any] = []
 
     def begin(self, x: Array) -> None:

@@ -79,7 +79,7 @@ class StoredMatrix:
 
     def to_csr(self, backend: Backend) -> Csr:
         """The matrix in its own precision, with valid indices and finite values."""
-        if self._format == "csr" and (csr := self._if_tidy(backend)):
+        if self._format == "csr" and (csr := self._if_canonical(backend)):
             return csr
         if self._format == "dense":
             dense = backend.adopt(self._given, self.dtype)
@@ -112,7 +112,7 @@ class StoredMatrix:
         values[places[places >= 0]] = new.values[places >= 0]
         return pattern.with_values(values)
 
-    def _if_tidy(self, backend: Backend) -> Csr | None:
+    def _if_canonical(self, backend: Backend) -> Csr | None:
         """The usual case, in one pass; the checks that name what is wrong take a dozen."""
         indptr, indices, values = self._given.indptr, self._given.indices, self._given.data
         if (indptr.shape, indices.shape, values.shape) != ((self.n + 1,), *[(self.entries,)] * 2):
@@ -120,7 +120,7 @@ class StoredMatrix:
         if not indptr.dtype == indices.dtype == np.int32:
             return None
         csr = Csr(backend.adopt(indptr), backend.adopt(indices), backend.adopt(values, self.dtype))
-        return csr if backend.is_tidy(csr) else None
+        return csr if backend.is_canonical(csr) else None
 
     def _has_pattern(self, backend: Backend, pattern: Csr) -> bool:
         pairs = [(self._given.indptr, pattern.indptr), (self._given.indices, pattern.indices)]

@@ -26,21 +26,21 @@ def zero_pivot(user: str, row: int, kind: PivotKind, remedy: str) -> ZeroPivotEr
     return ZeroPivotError(f"{user}: {cause} (rows count from 0). {remedy}", row, kind)
 
 
-def diagonal_places(backend: Backend, csr: Csr) -> Array:
+def diagonal_positions(backend: Backend, csr: Csr) -> Array:
     """Where each row's diagonal entry is stored, or −1."""
     rows = backend.xp.arange(csr.n, dtype=np.int32)
     return backend.locate(csr, rows, rows)
 
 
 def take_diagonal(backend: Backend, csr: Csr) -> Array:
-    return backend.take(csr.values, diagonal_places(backend, csr))
+    return backend.take(csr.values, diagonal_positions(backend, csr))
 
 
 def require_diagonal(
     backend: Backend, csr: Csr, user: str, remedy: str, callers_row: Callable[[int], int] = int
 ) -> Array:
     """Where each row's diagonal entry is stored; none may be missing."""
-    places = diagonal_places(backend, csr)
+    places = diagonal_positions(backend, csr)
     row = first_true(places < 0)
     if row is not None:
         raise zero_pivot(user, callers_row(row), "structural", remedy)

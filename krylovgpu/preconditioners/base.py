@@ -163,7 +163,7 @@ class _Borrowed(Wrapper):
         (own, dtype), xp = self._types, self._backend.xp
         if own == dtype:
             return inner
-        given, result = (self._backend.batch(self._n, width, own) for _ in range(2))
+        given, result = (self._backend.vector_block(self._n, width, own) for _ in range(2))
         in_parts = widened(own) != widened(dtype)
 
         def apply(r: Array, z: Array) -> None:

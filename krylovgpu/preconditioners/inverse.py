@@ -36,7 +36,7 @@ class Inverse(ABC):
     def apply(self, r: Array, z: Array) -> None:
         """``z = M r``, for distinct contiguous vectors."""
 
-    def for_batches(self, width: int) -> Apply | None:
+    def bind(self, width: int) -> Apply | None:
         """`apply` for batches, with buffers of its own; `None` has columns solved one by one."""
         return None
 
@@ -62,7 +62,7 @@ class Diagonal(Inverse):
     def apply(self, r: Array, z: Array) -> None:
         self._backend.xp.multiply(self.diagonal, r, out=z)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         return partial(self._backend.xp.multiply, self.diagonal[:, None])
 
 
@@ -89,8 +89,8 @@ class Wrapper(Inverse):
     def apply(self, r: Array, z: Array) -> None:
         self._apply(r, z)
 
-    def for_batches(self, width: int) -> Apply | None:
-        inner = self._inner.for_batches(width)
+    def bind(self, width: int) -> Apply | None:
+        inner = self._inner.bind(width)
         return inner and self._around(inner, width)
 
 
@@ -108,7 +108,7 @@ class _Unpermuted(Wrapper):
     def _around(self, inner: Apply, width: int) -> Apply:
         order, position = self._inner.order, self._position
         kernels = self._backend.kernels("vectors", len(order), self._dtype, 0, width)
-        permuted = self._backend.batch(len(order), width, self._dtype)
+        permuted = self._backend.vector_block(len(order), width, self._dtype)
 
         def apply(r: Array, z: Array) -> None:
             kernels.gather(order, r, z)

@@ -91,7 +91,7 @@ class _Identity(Inverse):
     def apply(self, r: Array, z: Array) -> None:
         z[...] = r
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         return self.apply
 
 
@@ -128,5 +128,5 @@ class _Product(Inverse):
     def apply(self, r: Array, z: Array) -> None:
         self._matrix.multiply(r, z)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         return self.apply

@@ -12,7 +12,7 @@ from krylovgpu.backends.commits import carry_out
 from krylovgpu.backends.protocol import Backend, TriangularSolver
 from krylovgpu.inputs import options
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
-from krylovgpu.inputs.properties import diagonal_places, invert_pivots, require_diagonal
+from krylovgpu.inputs.properties import diagonal_positions, invert_pivots, require_diagonal
 from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.triangular.triangle import Triangle
 
@@ -144,6 +144,6 @@ class TriangularPlan:
 def _usable_block(backend: Backend, csr: Csr) -> int:
     """The size of BSR blocks, if they are small and the diagonal ones are all stored."""
     size = csr.block_hint or 1
-    if not 1 < size <= _LARGEST_BLOCK or (diagonal_places(backend, csr) < 0).any():
+    if not 1 < size <= _LARGEST_BLOCK or (diagonal_positions(backend, csr) < 0).any():
         return 1
     return size

@@ -71,10 +71,10 @@ def test_sparse_product(name, dtype, device):
 
 
 @pytest.mark.parametrize("length", [0, 1, 4095, 4097, 5_000_001])
-def test_running_totals(length, device):
+def test_prefix_sum(length, device):
     backend, counts = backends.get(device), np.random.default_rng(0).integers(9, size=length)
     with backend.active():
-        totals, total = backend.running_totals(backend.adopt(counts, np.int32))
+        totals, total = backend.prefix_sum(backend.adopt(counts, np.int32))
     assert np.array_equal(host(totals), np.append(0, counts.cumsum()))
     assert total == counts.sum()
 
@@ -98,7 +98,7 @@ def test_tidy_means_valid_sorted_and_finite(data, device):
     )
     backend = backends.get(device)
     with backend.active():
-        assert backend.is_tidy(Csr(*map(backend.adopt, arrays))) == expected
+        assert backend.is_canonical(Csr(*map(backend.adopt, arrays))) == expected
 
 
 SHAPES = {

@@ -71,7 +71,7 @@ class RowKernels:
         return partial(by_rows, *self._size, getattr(self._module, name))
 
 
-class _Mailbox:
+class _PinnedBuffer:
     def __init__(self, array: Array) -> None:
         self.array = self.buffer = array
 
@@ -102,11 +102,11 @@ class CpuBackend:
         # Numba would compile every kernel again for read-only or unaligned arrays.
         return np.require(array, dtype, ["C", "A", "W", "E"])
 
-    def batch_width(self, columns: int) -> int:
+    def block_width(self, columns: int) -> int:
         batches = -(-columns // _WIDEST_BATCH)
         return -(-columns // batches)
 
-    def batch(self, length: int, width: int, dtype: DType) -> Array:
+    def vector_block(self, length: int, width: int, dtype: DType) -> Array:
         return np.zeros((length, width), dtype, "F") if width > 1 else np.zeros(length, dtype)
 
     def to_host(self, array: Array) -> Array:
@@ -115,8 +115,8 @@ class CpuBackend:
     def assign(self, target: Array, host: Array) -> None:
         target[...] = host
 
-    def mailbox(self, length: int, dtype: DType, direct: bool) -> _Mailbox:
-        return _Mailbox(np.zeros(length, dtype))
+    def pinned_buffer(self, length: int, dtype: DType, direct: bool) -> _PinnedBuffer:
+        return _PinnedBuffer(np.zeros(length, dtype))
 
     def finite_test(self) -> FiniteTest:
         return FiniteTest()
@@ -124,8 +124,10 @@ class CpuBackend:
     def to_sparse(self, csr: Csr) -> Any:
         return sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)
 
-    def is_tidy(self, csr: Csr) -> bool:
-        return structure.is_tidy(csr.indptr, csr.indices) and bool(np.isfinite(csr.values).all())
+    def is_canonical(self, csr: Csr) -> bool:
+        return structure.is_canonical(csr.indptr, csr.indices) and bool(
+            np.isfinite(csr.values).all()
+        )
 
     def from_triplets(self, n: int, rows: Array, columns: Array, values: Array) -> Csr:
         return permuting.from_scipy(sp.coo_array((values, (rows, columns)), (n, n)).tocsr())
@@ -158,10 +160,10 @@ class CpuBackend:
     def transpose(self, csr: Csr) -> Csr:
         return permuting.transpose(csr)
 
-    def transposed_places(self, csr: Csr) -> Csr:
+    def transposed_positions(self, csr: Csr) -> Csr:
         return permuting.transpose(csr.with_values(np.arange(csr.nnz, dtype=np.int32)))
 
-    def running_totals(self, counts: Array) -> tuple[Array, int]:
+    def prefix_sum(self, counts: Array) -> tuple[Array, int]:
         totals = np.zeros(len(counts) + 1, np.int32)
         np.cumsum(counts, out=totals[1:])
         return totals, int(totals[-1])
@@ -204,7 +206,7 @@ class CpuBackend:
         return RowKernels(family, csr)
 
     def monitor(self, width: int) -> Array:
-        return self.batch(2, width, np.dtype(np.int64))
+        return self.vector_block(2, width, np.dtype(np.int64))
 
     def loop(
         self,

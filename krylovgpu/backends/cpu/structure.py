@@ -26,7 +26,7 @@ def find(indptr: Array, indices: Array, row: int, column: int) -> int:
 
 
 @serial
-def is_tidy(indptr: Array, indices: Array) -> bool:
+def is_canonical(indptr: Array, indices: Array) -> bool:
     n, valid = len(indptr) - 1, indptr[0] == 0 and indptr[-1] == len(indices)
     for row in range(n):
         valid &= indptr[row] <= indptr[row + 1]

@@ -63,7 +63,7 @@ class Substitution:
         else:
             _solve_stages(self._shares, *self._schedule, b, x, *self._rows)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         """Threads share out the columns, and a task's rows stay in cache for all of a thread's."""
         n, rows = len(self._rows.inverses), CHUNK_ROWS * len(self._rows.shape)
         firsts = np.arange(0, n, rows)

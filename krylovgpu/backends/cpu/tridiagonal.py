@@ -13,7 +13,7 @@ class BandedLu:
         self._factorize, self._substitute = get_lapack_funcs(["gttrf", "gttrs"], [bands])
         self.set_values(bands)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         return self.solve
 
     def set_values(self, bands: Array) -> None:

@@ -16,7 +16,7 @@ from krylovgpu.backends.cuda.finite import FiniteTest
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
 from krylovgpu.backends.cuda.matrix import store
-from krylovgpu.backends.cuda.pinned_buffer import Mailbox
+from krylovgpu.backends.cuda.pinned_buffer import PinnedBuffer
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import (
     Apply,
@@ -66,10 +66,10 @@ class CudaBackend:
             array = np.asarray(array, dtype, order="C")
         return cupy.asarray(array, dtype, order="C")
 
-    def batch_width(self, columns: int) -> int:
+    def block_width(self, columns: int) -> int:
         return min(lanes_for(columns), _WIDEST_BATCH)
 
-    def batch(self, length: int, width: int, dtype: DType) -> Array:
+    def vector_block(self, length: int, width: int, dtype: DType) -> Array:
         return cupy.zeros((length, width) if width > 1 else length, dtype)
 
     def to_host(self, array: Array) -> Array:
@@ -78,8 +78,8 @@ class CudaBackend:
     def assign(self, target: Array, host: Array) -> None:
         target.set(host)
 
-    def mailbox(self, length: int, dtype: DType, direct: bool) -> Mailbox:
-        return Mailbox(length, dtype, direct)
+    def pinned_buffer(self, length: int, dtype: DType, direct: bool) -> PinnedBuffer:
+        return PinnedBuffer(length, dtype, direct)
 
     def finite_test(self) -> FiniteTest:
         return FiniteTest()
@@ -89,7 +89,7 @@ class CudaBackend:
 
         return csr_matrix((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)
 
-    def is_tidy(self, csr: Csr) -> bool:
+    def is_canonical(self, csr: Csr) -> bool:
         kernels = Kernels("structure", max(csr.n, csr.nnz), csr.dtype)
         report = Report(kernels.most_blocks, 2)
         kernels.inspect(csr.n, csr.nnz, csr.indptr, csr.indices, csr.values, report.pointer)
@@ -152,14 +152,14 @@ class CudaBackend:
         return Csr(indptr, csr.indices[places], places)
 
     def transpose(self, csr: Csr) -> Csr:
-        sources = counting.transposed_places(csr)
+        sources = counting.transposed_positions(csr)
         return sources.with_values(csr.values[sources.values])
 
-    def transposed_places(self, csr: Csr) -> Csr:
-        return counting.transposed_places(csr)
+    def transposed_positions(self, csr: Csr) -> Csr:
+        return counting.transposed_positions(csr)
 
-    def running_totals(self, counts: Array) -> tuple[Array, int]:
-        return counting.running_totals(counts)[:2]
+    def prefix_sum(self, counts: Array) -> tuple[Array, int]:
+        return counting.prefix_sum(counts)[:2]
 
     def product_pattern(self, left: Csr, right: Csr, most_entries: int) -> Csr | None:
         return product.pattern(left, right, most_entries)

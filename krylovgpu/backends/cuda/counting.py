@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     greatest: int
 
 
-def running_totals(counts: Array) -> Totals:
+def prefix_sum(counts: Array) -> Totals:
     """From 0 on, in 32 bits. A negative count adds nothing."""
     count = min(len(counts) // _COUNTS_A_SHARE + 1, _MOST_SHARES)
     kernels = Kernels("counting", count * THREADS, NO_VALUES)
@@ -36,10 +36,10 @@ def running_totals(counts: Array) -> Totals:
     return Totals(indptr, total, -below_zero, greatest)
 
 
-def transposed_places(csr: Csr) -> Csr:
+def transposed_positions(csr: Csr) -> Csr:
     counts, arrivals = cupy.zeros(csr.width, np.int32), cupy.empty(csr.nnz, np.int32)
     Kernels("counting", csr.nnz, NO_VALUES).count_columns(csr.indices, counts, arrivals)
-    indptr, *_, longest = running_totals(counts)
+    indptr, *_, longest = prefix_sum(counts)
     if longest > _LONGEST_RANKED_ROW:
         places = cupy.argsort(csr.indices).astype(np.int32)  # stable
         rows = cupy.searchsorted(csr.indptr, places, "right").astype(np.int32) - 1

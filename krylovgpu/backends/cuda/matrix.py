@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
-from krylovgpu.backends.cuda.counting import running_totals
+from krylovgpu.backends.cuda.counting import prefix_sum
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, as_struct, lanes_for
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import Matrix, Relaxation
@@ -40,7 +40,7 @@ def store(csr: Csr) -> Matrix:
     if least_diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
         counts = cupy.empty(_slice_count(csr), np.int32)
         kernels.diagonals_of_slices(csr.indptr, csr.indices, counts)
-        firsts, diagonals, *_ = running_totals(counts)
+        firsts, diagonals, *_ = prefix_sum(counts)
         if diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
             return SlicedMatrix(csr, "diagonals", cupy.empty(diagonals, np.int64), firsts)
     narrow = bandwidth <= np.iinfo(np.int16).max
@@ -111,7 +111,7 @@ class SlicedMatrix:
 
     def to_csr(self, with_values: bool = True) -> Csr:
         stored = self._values
-        indptr = running_totals(self._lengths.astype(np.int32)).indptr
+        indptr = prefix_sum(self._lengths.astype(np.int32)).indptr
         indices = cupy.empty(len(stored), np.int32)
         values = cupy.empty(len(stored) * with_values, stored.dtype)  # if empty, a null pointer
         self._kernels[stored].to_csr(self._slices, indptr, indices, values)

@@ -6,7 +6,7 @@ import numpy as np
 from krylovgpu.backends.arrays import Array, DType
 
 
-class Mailbox:
+class PinnedBuffer:
     """With `direct`, that library reads and writes device memory; else a pinned copy."""
 
     def __init__(self, length: int, dtype: DType, direct: bool) -> None:

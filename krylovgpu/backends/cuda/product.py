@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.cuda.counting import running_totals
+from krylovgpu.backends.cuda.counting import prefix_sum
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.sources import THREADS
 
@@ -21,12 +21,12 @@ def pattern(left: Csr, right: Csr, most_entries: int) -> Csr | None:
     factors = (left.indptr, left.indices, right.indptr, right.indices)
     counts = cupy.empty(left.n, np.int32)
     narrow(*factors, counts, None)
-    indptr, nnz, least, _ = running_totals(counts)
+    indptr, nnz, least, _ = prefix_sum(counts)
     if has_wide_rows := least < 0:
         rows = cupy.flatnonzero(counts < 0)
         wide = Kernels("product_pattern", len(rows) * THREADS, NO_VALUES).wide_rows
         wide(*factors, right.width, counts, None, rows)
-        indptr, nnz, *_ = running_totals(counts)
+        indptr, nnz, *_ = prefix_sum(counts)
     if nnz > most_entries:
         return None
     indices = cupy.empty(nnz, np.int32)

@@ -96,15 +96,15 @@ class Substitution:
         streams = groups >= _FEWEST_STREAMED_GROUPS and csr.n <= _WIDEST_STREAMED * groups
         self._in_place = self._by_waiting_in_place() if streams else None
         self.in_place_by_rows = self._in_place if block == 1 else None
-        self._for_vectors = self.for_batches(1)
+        self._for_vectors = self.bind(1)
 
     def set_values(self, values: Array) -> None:
         self._whole.fill(self._rows, *self._source, values.astype(self._dtype, copy=False))
 
     def solve(self, b: Array, x: Array) -> None:
-        (self._for_vectors if b.ndim == 1 else self.for_batches(b.shape[1]))(b, x)
+        (self._for_vectors if b.ndim == 1 else self.bind(b.shape[1]))(b, x)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         """Where rows are sorted by level, `width` need not be a power of two."""
         if self._waits:
             return self._by_waiting(width)

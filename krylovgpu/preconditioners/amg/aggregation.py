@@ -49,7 +49,7 @@ class Strength:
             kernels.join_neighbours(*self._pattern, self.links, least_link, owners, spare)
             owners, spare = spare, owners
         kernels.mark_roots(self._strongest, owners, spare)
-        roots_before, total = self._backend.running_totals(spare)
+        roots_before, total = self._backend.prefix_sum(spare)
         aggregates = xp.empty(self._nodes * self._block, np.int32)
         kernels.number_rows(owners, roots_before, total, self._block, aggregates)
         return aggregates, total

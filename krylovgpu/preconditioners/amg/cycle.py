@@ -38,8 +38,8 @@ class Cycle:
         self._first_step = sweeps[0].step
         self._from_zero = [sweep._replace(back=0.0) for sweep in sweeps[1:2]] + sweeps[2:]
 
-    def for_batches(self, width: int) -> Apply:
-        batch, dtype = self._backend.batch, self.dtype
+    def bind(self, width: int) -> Apply:
+        batch, dtype = self._backend.vector_block, self.dtype
         kernels = self._backend.kernels("cycle", len(self._scales), dtype, 0, width)
         work = [
             _Vectors(*(batch(len(grid.weights), width, dtype) for _ in range(3)))

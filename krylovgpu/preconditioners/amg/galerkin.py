@@ -7,7 +7,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.inputs.properties import diagonal_places
+from krylovgpu.inputs.properties import diagonal_positions
 
 # A P is the largest thing that a set-up forms, so its values are formed in pieces of about this.
 PIECE_ENTRIES = 2**26
@@ -33,7 +33,7 @@ class Galerkin:
         self._backend = backend
         self._AP = bounded_pattern(backend, A, P, most_entries[0])
         self._coarse = bounded_pattern(backend, R, self._AP, most_entries[1])
-        self.diagonal = diagonal_places(backend, self._coarse)
+        self.diagonal = diagonal_positions(backend, self._coarse)
         self._pieces = _pieces(R, min(-(-self._AP.nnz // PIECE_ENTRIES), R.n))
 
     def product(self, R: Csr, A: Csr, P: Csr) -> Csr:

@@ -43,15 +43,15 @@ class Multigrid(Inverse):
         dtype = narrowed(A.dtype) if precision == "single" else A.dtype
         sweeps = smoothers.BY_NAME[settings.smoother](settings.sweeps)
         self._cycle = Cycle(backend, operators.narrow(dtype), sweeps)
-        self._apply = self._cycle.for_batches(1)
+        self._apply = self._cycle.bind(1)
         self.settings, self.label, self.notes = settings, repr(settings), choices + hierarchy.notes
         self.rounds = dtype != A.dtype
 
     def apply(self, r: Array, z: Array) -> None:
         self._apply(r, z)
 
-    def for_batches(self, width: int) -> Apply:
-        return self._cycle.for_batches(width)
+    def bind(self, width: int) -> Apply:
+        return self._cycle.bind(width)
 
     def stage(self, csr: Csr) -> Commit:
         if self._frozen:
@@ -62,7 +62,7 @@ class Multigrid(Inverse):
     def adjoint(self) -> Inverse:
         mirrored = copy(self)
         mirrored._cycle = self._cycle.adjoint()
-        mirrored._apply = mirrored._cycle.for_batches(1)
+        mirrored._apply = mirrored._cycle.bind(1)
         return mirrored
 
 

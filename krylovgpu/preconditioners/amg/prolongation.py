@@ -32,7 +32,7 @@ class Aggregates:
     @classmethod
     def listed(cls, backend: Backend, of_rows: Array, count: int) -> "Aggregates":
         rows = backend.xp.arange(len(of_rows) + 1, dtype=np.int32)
-        members = backend.transposed_places(Csr(rows, of_rows, of_rows, columns=count + 1))
+        members = backend.transposed_positions(Csr(rows, of_rows, of_rows, columns=count + 1))
         return cls(of_rows, count, Csr(members.indptr[:-1], members.indices, of_rows[:0]))
 
 
@@ -41,7 +41,7 @@ class _Adjoint:
 
     def __init__(self, backend: Backend, pattern: Csr) -> None:
         self._backend = backend
-        self.sources = backend.transposed_places(pattern)
+        self.sources = backend.transposed_positions(pattern)
 
     def of(self, csr: Csr) -> Csr:
         values = self._backend.take(csr.values, self.sources.values)
@@ -52,13 +52,13 @@ class _MirroredLevel:
     """A level's adjoint. Most patterns are symmetric, and then only the places are kept."""
 
     def __init__(self, backend: Backend, A: Csr) -> None:
-        sources, equal = backend.transposed_places(A), backend.xp.array_equal
+        sources, equal = backend.transposed_positions(A), backend.xp.array_equal
         is_symmetric = equal(sources.indptr, A.indptr) and equal(sources.indices, A.indices)
-        self._backend, self._places = backend, sources.values
+        self._backend, self._positions = backend, sources.values
         self._pattern = None if is_symmetric else sources
 
     def of(self, level: Level) -> Level:
-        values = conjugated(self._backend.take(level.A.values, self._places))
+        values = conjugated(self._backend.take(level.A.values, self._positions))
         diagonals = {name: conjugated(getattr(level, name)) for name in ("inverses", "weights")}
         return replace(level, A=(self._pattern or level.A).with_values(values), **diagonals)
 

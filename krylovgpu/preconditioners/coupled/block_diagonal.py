@@ -110,12 +110,14 @@ class _Stacked(Inverse):
         for part, rows in zip(self._parts, self._ranges, strict=True):
             part.apply(r[rows], z[rows])
 
-    def for_batches(self, width: int) -> Apply | None:
-        backend, applies = self._backend, [part.for_batches(width) for part in self._parts]
+    def bind(self, width: int) -> Apply | None:
+        backend, applies = self._backend, [part.bind(width) for part in self._parts]
         if not all(applies):
             return None
         # Some rows of a batch are not contiguous on every back end.
-        buffers = [[backend.batch(size, width, self._dtype) for _ in "rz"] for size in self._sizes]
+        buffers = [
+            [backend.vector_block(size, width, self._dtype) for _ in "rz"] for size in self._sizes
+        ]
 
         def apply(r: Array, z: Array) -> None:
             for k, part in enumerate(filter(None, applies)):

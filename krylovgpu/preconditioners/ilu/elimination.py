@@ -38,7 +38,7 @@ class Elimination(ABC):
     def _uncondensed(self, triangle: Triangle) -> Triangle:
         return triangle.trailing(self.backend, self.arrangement.condensed)
 
-    def _pivot_places(self, arranged: Csr, remedy: str) -> Array:
+    def _pivot_positions(self, arranged: Csr, remedy: str) -> Array:
         user = type(self.settings).__name__
         return require_diagonal(self.backend, arranged, user, remedy, self.arrangement.callers_row)
 

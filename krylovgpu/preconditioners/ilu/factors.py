@@ -36,17 +36,17 @@ class TrianglePair(Factored):
         self._backend, self.lower, self.upper, self.values = backend, lower, upper, values
         self._forward = lower.solver(backend, values, **layout)
         self._backward = upper.solver(backend, values, **layout)
-        self._apply = self.for_batches(1)
+        self._apply = self.bind(1)
 
     def apply(self, r: Array, z: Array) -> None:
         self._apply(r, z)
 
-    def for_batches(self, width: int) -> Apply:
-        between = self._backend.batch(self.lower.sources.n, width, self.values.dtype)
+    def bind(self, width: int) -> Apply:
+        between = self._backend.vector_block(self.lower.sources.n, width, self.values.dtype)
         solvers = (self._forward, self._backward)
         if width == 1 and (together := self._backend.in_turn(*solvers, between)):
             return together
-        forward, backward = (s.solve if width == 1 else s.for_batches(width) for s in solvers)
+        forward, backward = (s.solve if width == 1 else s.bind(width) for s in solvers)
 
         def apply(r: Array, z: Array) -> None:
             forward(r, between)

@@ -77,7 +77,7 @@ class _Cholesky(Elimination):
 
     def _analyse(self, arranged: Csr) -> None:
         backend = self.backend
-        self._pivot_places(arranged, _NOT_DEFINITE)
+        self._pivot_positions(arranged, _NOT_DEFINITE)
         self._half = Triangle.of(backend, arranged, lower=True)
         half = self._half.cut(backend, arranged.values)
         self._factorizer = backend.factorizer("ic0", half, self.arrangement.block)

@@ -112,7 +112,7 @@ class _Lu(Elimination):
         backend, block, boost = self.backend, self.arrangement.block, self.settings.boost
         if boost is not None:
             options.refuse_complex("the boost value", np.result_type(boost[1]), arranged.dtype)
-        self._pivots = self._pivot_places(arranged, _REMEDY)
+        self._pivots = self._pivot_positions(arranged, _REMEDY)
         self._factorizer = backend.factorizer("ilu0", arranged.copy(), block, boost)
         self.lower = self._uncondensed(Triangle.of(backend, arranged, lower=True, unit=True))
         self.upper = self._uncondensed(Triangle.of(backend, arranged, lower=False))

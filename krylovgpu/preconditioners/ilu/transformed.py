@@ -35,10 +35,10 @@ class Transformed(Inverse):
         self.pair.apply(self._given, self._solved)
         self._scatter.multiply(self._solved, z)
 
-    def for_batches(self, width: int) -> Apply:
-        gather, solve, scatter = self._gather, self.pair.for_batches(width), self._scatter
+    def bind(self, width: int) -> Apply:
+        gather, solve, scatter = self._gather, self.pair.bind(width), self._scatter
         given, solved = (
-            self._backend.batch(len(self._given), width, self._dtype) for _ in range(2)
+            self._backend.vector_block(len(self._given), width, self._dtype) for _ in range(2)
         )
 
         def apply(r: Array, z: Array) -> None:
@@ -70,8 +70,8 @@ class Replaceable(Factored):
     def apply(self, r: Array, z: Array) -> None:
         self._current.apply(r, z)
 
-    def for_batches(self, width: int) -> Apply:
-        return self._current.for_batches(width)
+    def bind(self, width: int) -> Apply:
+        return self._current.bind(width)
 
     def adjoint(self) -> Inverse:
         return self._current.adjoint()

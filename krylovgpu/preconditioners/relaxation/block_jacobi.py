@@ -53,7 +53,7 @@ class _InverseBlocks(Inverse):
         self._backend, self._size = backend, size
         xp = backend.xp
         rows = xp.arange(csr.n, dtype=np.int32)
-        self._places = xp.column_stack(
+        self._positions = xp.column_stack(
             [backend.locate(csr, rows, rows - rows % size + c) for c in range(size)]
         )
         self._inverses = self._invert(csr)
@@ -62,9 +62,9 @@ class _InverseBlocks(Inverse):
     def apply(self, r: Array, z: Array) -> None:
         self._kernels.multiply_blocks(self._size, self._inverses, r, z)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         kernels = self._backend.kernels(
-            "vectors", len(self._places), self._inverses.dtype, 0, width
+            "vectors", len(self._positions), self._inverses.dtype, 0, width
         )
         return partial(kernels.multiply_blocks, self._size, self._inverses)
 
@@ -76,7 +76,7 @@ class _InverseBlocks(Inverse):
         xp, size, count = self._backend.xp, self._size, -(-csr.n // self._size)
         work = xp.tile(xp.eye(size, dtype=csr.dtype), (count, 1, 2))
         rows = work.reshape(count * size, 2 * size)[: csr.n]
-        rows[:, :size] = self._backend.take(csr.values, self._places)
+        rows[:, :size] = self._backend.take(csr.values, self._positions)
         every = xp.arange(count)
         for c in range(size if count else 0):
             largest = c + xp.abs(work[:, c:, c]).argmax(axis=1)

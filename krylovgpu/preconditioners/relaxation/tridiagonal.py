@@ -57,7 +57,9 @@ class _Lines(Inverse):
         rows = xp.arange(csr.n, dtype=np.int32)
         if stride > 1:
             self.order = rows = xp.argsort(rows % stride, kind="stable").astype(np.int32)
-        self._places = xp.stack([backend.locate(csr, rows, rows + k * stride) for k in (-1, 0, 1)])
+        self._positions = xp.stack(
+            [backend.locate(csr, rows, rows + k * stride) for k in (-1, 0, 1)]
+        )
         self._padded = xp.zeros((2, _FEWEST_ROWS), csr.dtype) if csr.n < _FEWEST_ROWS else None
         self._solver = self._checked_solver(self._bands(csr))
 
@@ -70,8 +72,8 @@ class _Lines(Inverse):
         self._solver.solve(b, x)
         z[...] = x[: len(z)]
 
-    def for_batches(self, width: int) -> Apply | None:
-        return self._solver.for_batches(width) if self._padded is None else None
+    def bind(self, width: int) -> Apply | None:
+        return self._solver.bind(width) if self._padded is None else None
 
     def stage(self, csr: Csr) -> Commit:
         bands = self._bands(csr)
@@ -81,7 +83,7 @@ class _Lines(Inverse):
     def _bands(self, csr: Csr) -> Array:
         bands = self._backend.xp.zeros((3, max(csr.n, _FEWEST_ROWS)), csr.dtype)
         bands[1] = 1
-        bands[:, : csr.n] = self._backend.take(csr.values, self._places)
+        bands[:, : csr.n] = self._backend.take(csr.values, self._positions)
         return bands
 
     def _checked_solver(self, bands: Array) -> TridiagonalSolver:
@@ -95,6 +97,6 @@ class _Lines(Inverse):
 
         below, diagonal, above = backend.to_host(bands)
         pivots = get_lapack_funcs("gttrf", [diagonal])(below[1:], diagonal, above[:-1])[1]
-        place = int(np.abs(pivots[: self._places.shape[1]]).argmin())
+        place = int(np.abs(pivots[: self._positions.shape[1]]).argmin())
         row = place if self.order is None else int(self.order[place])
         raise zero_pivot("Tridiagonal", row, "numerical", _REMEDY)

@@ -69,7 +69,7 @@ class Arranged:
         cast(StoredOperator, self.exact_operator).multiply_magnitudes(x, y)
 
     @property
-    def takes_batches(self) -> bool:
+    def takes_blocks(self) -> bool:
         return not isinstance(self._A, MatrixFree) and self._coupling is None
 
     @property

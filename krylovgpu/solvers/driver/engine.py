@@ -40,7 +40,7 @@ class Engine:
         watched = (iteration.square, iteration.coefficients)
         capturable = space.A.capturable and space.M.capturable
         # A method for batches leaves a finished column alone; a pointwise M makes its step cheap.
-        in_pairs = iteration.takes_batches and space.M.pointwise
+        in_pairs = iteration.takes_blocks and space.M.pointwise
         self._loop = space.backend.loop(
             iteration.step, space.monitor, *watched, capturable, in_pairs
         )

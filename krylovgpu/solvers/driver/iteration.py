@@ -27,14 +27,14 @@ class Workspace:
     new_operand: Callable[[], Array] | None = None
 
     def vector(self) -> Array:
-        return self.backend.batch(self.n, self.width, self.dtype)
+        return self.backend.vector_block(self.n, self.width, self.dtype)
 
     def operand(self) -> Array:
         """A vector that `A` can multiply."""
         return (self.new_operand or self.vector)()
 
     def scalars(self, count: int) -> Array:
-        return self.backend.batch(count, self.width, widened(self.dtype))
+        return self.backend.vector_block(count, self.width, widened(self.dtype))
 
     def total(self, sums: Array) -> None:
         """Complete a kernel's sums across ranks."""
@@ -53,7 +53,7 @@ class Iteration(ABC):
     r: Array  # filled in before `start`
     square: Array  # after a step, the squared norm of the residual
     coefficients: Array = None  # after a step of CG, its ρ and α
-    takes_batches = False  # `start` and `correction` then ignore their arguments
+    takes_blocks = False  # `start` and `correction` then ignore their arguments
     most_steps: int | None = None  # from one start
     notes: tuple[str, ...] = ()
     first_row_scale: Array = 1.0  # the norm that is near 1 has the first entry of `r` over this

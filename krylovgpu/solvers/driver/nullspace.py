@@ -60,7 +60,7 @@ class Projector:
     ) -> None:
         self.basis = [vector.astype(dtype, copy=False) for vector in basis]
         self._backend, self._kernels = backend, backend.kernels("vectors", n, dtype, width=width)
-        self._ranks, self._share = ranks, backend.batch(1, width, widened(dtype))
+        self._ranks, self._share = ranks, backend.vector_block(1, width, widened(dtype))
 
     def apply(self, x: Array, out: Array) -> None:
         """`out` may be `x`."""
@@ -104,7 +104,7 @@ class Projected(Wrapper):
     def _around(self, inner: Apply, width: int) -> Apply:
         n, dtype = self._shape
         projector = Projector(self._backend, self._ranks, self._basis, n, dtype, width)
-        projected = self._backend.batch(n, width, dtype)
+        projected = self._backend.vector_block(n, width, dtype)
 
         def apply(r: Array, z: Array) -> None:
             projector.apply(r, projected)

@@ -81,7 +81,7 @@ class Condensed(Iteration):
         rest, S = space.n - complement.count, _Product(complement, space)
         self._inner = inner = method(replace(space, n=rest, A=S, new_operand=S.operand))
         self.square, self.coefficients = inner.square, inner.coefficients
-        self.takes_batches = inner.takes_batches
+        self.takes_blocks = inner.takes_blocks
         self.most_fruitless_breakdowns = inner.most_fruitless_breakdowns
         self.notes = (
             f"eliminated the {complement.count:,} unknowns of the first colour, and iterated on "

@@ -91,9 +91,9 @@ class Setup:
 
     def batch_engine(self, columns: int) -> Engine | None:
         """The last one is kept. `None` has the columns solved one after another."""
-        if not (self.arranged.takes_batches and self.engine.iteration.takes_batches):
+        if not (self.arranged.takes_blocks and self.engine.iteration.takes_blocks):
             return None
-        width = self.backend.batch_width(columns)
+        width = self.backend.block_width(columns)
         while width * self.n > _MOST_BATCH_ENTRIES:
             width //= 2
         if width < 2:
@@ -101,7 +101,7 @@ class Setup:
         if self._batches is None or self._batches.width != width:
             self._batches = None  # so that two are never held at once
             with suppress(MemoryError):  # one column at a time may still fit
-                if apply := self._applied.for_batches(width):
+                if apply := self._applied.bind(width):
                     M = _ForBatches(self._applied, apply)
                     self._batches = self._new_engine(M, width, self._method)
         return self._batches
@@ -151,7 +151,7 @@ class Setup:
         self._batches = self._equilibrated = None
         self.engine = self._new_engine(self._applied, 1, self._method)
         r, is_wide = self.engine.iteration.r, self.dtype == self.wide
-        self.residual.vector = r if is_wide else self.backend.batch(self.n, 1, self.wide)
+        self.residual.vector = r if is_wide else self.backend.vector_block(self.n, 1, self.wide)
         self._revision = self.arranged.revision
 
 

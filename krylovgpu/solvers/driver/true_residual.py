@@ -42,7 +42,7 @@ class TrueResidual:
         dtype: DType,
     ) -> None:
         self._backend, self._ranks, self._arranged = backend, ranks, arranged
-        self.projector, self._sums = projector, backend.batch(3, 1, widened(dtype))
+        self.projector, self._sums = projector, backend.vector_block(3, 1, widened(dtype))
         self._vectors = backend.kernels("vectors", n, dtype)
         self._kernels = backend.kernels("residual", n, dtype, sums=3)
         # x is rounded to its value type, and the sums in b − A x to double precision.

@@ -12,7 +12,7 @@ from krylovgpu.solvers.driver.solver import Solver
 
 
 class _Iteration(Iteration):
-    takes_batches = True
+    takes_blocks = True
     # The residual swings widely, so being high at a breakdown says little.
     most_fruitless_breakdowns = 30
 

@@ -10,7 +10,7 @@ from krylovgpu.solvers.driver.solver import Solver
 
 
 class _Iteration(Iteration):
-    takes_batches = True
+    takes_blocks = True
 
     def __init__(self, space: Workspace) -> None:
         self.space = space

@@ -51,9 +51,9 @@ def test_product_of_a_batch(name, dtype, width, device):
     backend, (X, W) = backends.get(device), random_values((2, A.shape[0], width), dtype, seed=1)
     with backend.active():
         matrix = backend.matrix(StoredMatrix("A", A).to_csr(backend))
-        x, w, y = (backend.batch(A.shape[0], width, A.dtype) for _ in range(3))
+        x, w, y = (backend.vector_block(A.shape[0], width, A.dtype) for _ in range(3))
         x[...], w[...], y[...] = backend.adopt(X), backend.adopt(W), np.nan
-        sums = backend.batch(2, width, np.promote_types(dtype, float))
+        sums = backend.vector_block(2, width, np.promote_types(dtype, float))
         matrix.multiply(x, y, w, sums)
         assert_close(y, A.astype(sums.dtype) @ X, 200 * np.finfo(dtype).eps)
         Y = host(y).astype(sums.dtype)

@@ -74,9 +74,9 @@ class _Blocks:
         self.indptr = cupy.zeros(csr.n // size + 1, np.int32)
         self.indptr[1:] = cupy.cumsum(cupy.diff(csr.indptr)[size - 1 :: size] // size)
         self.indices = cupy.empty(int(self.indptr[-1]), np.int32)
-        self._places = cupy.empty(csr.nnz, np.int32)
+        self._positions = cupy.empty(csr.nnz, np.int32)
         self._sources = cupy.full(len(self.indices) * size**2, -1, np.int32)
-        outputs = (self.indices, self._places, self._sources)
+        outputs = (self.indices, self._positions, self._sources)
         Kernels("structure", csr.nnz, NO_VALUES).place_in_blocks(
             csr.indptr, csr.n, csr.indices, size, self.indptr, *outputs
         )
@@ -87,4 +87,4 @@ class _Blocks:
         return spread
 
     def collect(self, spread: Array, values: Array) -> None:
-        Kernels("structure", len(values), values.dtype).take(spread, self._places, values)
+        Kernels("structure", len(values), values.dtype).take(spread, self._positions, values)

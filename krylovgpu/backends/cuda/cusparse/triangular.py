@@ -33,7 +33,7 @@ class CusparseTriangle:
             self._plans[b.ndim] = _Plan(self._csr, self._lower, self._unit, b.shape)
         self._plans[b.ndim].solve(b, x)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         if self._csr.nnz == 0:
             return self.solve
         plan = _Plan(self._csr, self._lower, self._unit, (self._csr.n, width))

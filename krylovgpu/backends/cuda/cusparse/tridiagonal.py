@@ -21,7 +21,7 @@ class Gtsv:
         x[...] = b
         self._call("", x, self._buffer)
 
-    def for_batches(self, width: int) -> Apply:
+    def bind(self, width: int) -> Apply:
         columns = cupy.empty((width, self._n), self._bands.dtype)
         buffer = self._new_buffer(columns)
 
