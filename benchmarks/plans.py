@@ -34,7 +34,7 @@ def _compare(triangle: Any) -> dict[str, Any]:
 
     bare, x = CusparseTriangle(Csr(T.indptr, T.indices, T.data), True, False), cupy.empty_like(b)
     bare_seconds, _ = _warm(partial(bare.solve, b, x))
-    (inner,) = plan._solvers.values()
+    inner = plan._solves[plan.dtype].solver
     queued = [_warm(partial(_ten_times, solver, b, x))[0] / 10 for solver in (inner, bare)]
     answers = [(y, b), (x, b), (solutions, block)]
     return {

@@ -42,7 +42,7 @@ def real(device: str, folder: Path) -> Iterator[dict[str, Any]]:
         yield {
             "system": name,
             "rows": A.shape[0],
-            "rung": sum(note.startswith("rung ") for note in result.notes),
+            "candidate": sum(note.startswith("candidate ") for note in result.notes),
             "method": result.method,
             "fill": float(fills[0]) if fills else None,
             "iterations": result.iterations,
@@ -56,7 +56,7 @@ def real_cells(row: dict[str, Any]) -> dict[str, str]:
     return {
         "System": row["system"],
         "Rows": f"{row['rows']:,}",
-        "Rung": str(row["rung"]),
+        "Candidate": str(row["candidate"]),
         "Method": _without_options(row["method"]),
         "Fill": "" if row["fill"] is None else f"{row['fill']:.1f}",
         "Steps": f"{row['iterations']:,}",

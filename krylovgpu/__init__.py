@@ -26,7 +26,7 @@ from krylovgpu.preconditioners import (
     rigid_body_modes,
 )
 from krylovgpu.result import Result, Status
-from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab
+from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab, Krylov
 from krylovgpu.triangular import TriangularPlan
 
 __version__ = "0.1.0"
@@ -48,6 +48,7 @@ __all__ = [
     "DeviceError",
     "InputError",
     "Jacobi",
+    "Krylov",
     "KrylovError",
     "Result",
     "Status",

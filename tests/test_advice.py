@@ -110,19 +110,9 @@ def test_one_stored_triangle(cut, dtype, device):
 # What may stand as the preconditioner
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda device: kg.CG(A, device=device),
-        lambda device: kg.GMRES(A, maxiter=2, device=device),
-        lambda device: kg.TriangularPlan(A, device=device),
-        lambda device: spla.splu(A.tocsc()),
-        lambda device: spla.spilu(A.tocsc().astype(np.float32)),
-    ],
-    ids=["solver", "loose solver", "plan", "splu", "single spilu"],
-)
-def test_an_object_that_has_solve(make, device):
-    other = make(device)
+@pytest.mark.parametrize(("factorize", "dtype"), [(spla.splu, "f8"), (spla.spilu, "f4")])
+def test_an_object_that_has_solve(factorize, dtype, device):
+    other = factorize(A.tocsc().astype(dtype))
     message = refusal(kg.GMRES, A, preconditioner=other, device=device)
     keywords = advised_keywords(message, r"preconditioner=\S+", it=other)
     assert_solves(kg.GMRES(A, device=device, **keywords), A)

@@ -51,7 +51,7 @@ def test_deleting_a_solver_frees_it_without_the_collector(method, preconditioner
             method(A, preconditioner=preconditioner, device=device),
         )
         solver.solve(block, rtol=0.1)
-        inverse = weakref.ref(solver._setups[solver.dtype].arranged.M)
+        inverse = weakref.ref(solver._setups[solver.dtype].M)
         del solver
         assert (inverse(), device_memory(device)) == (None, before)
     finally:

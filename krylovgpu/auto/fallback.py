@@ -1,4 +1,4 @@
-"""Going up the ladder. Limits are in steps and sizes, never in seconds, so that results repeat."""
+"""Trying the candidates in turn. Limits are in steps, never in seconds, so that results repeat."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.auto.account import FINAL, Account, first_and_last
-from krylovgpu.auto.candidates import Ladder, Rung
-from krylovgpu.auto.fixed import Fixed, class_of
+from krylovgpu.auto.candidates import Candidate, FallbackSequence
+from krylovgpu.auto.fixed import Fixed
 from krylovgpu.backends.arrays import DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import DeviceError, KrylovError, ZeroPivotError
@@ -19,15 +19,15 @@ from krylovgpu.solvers import Solver
 from krylovgpu.solvers.driver.limits import Limits
 from krylovgpu.solvers.driver.observer import Callback, Step
 
-_UNSHARED_STEPS = 50  # a round leaves part of maxiter to the rungs above, unless so few remain
+_UNSHARED_STEPS = 50  # a round leaves part of maxiter to later candidates, unless so few remain
 
 
 @dataclass
-class Climb:
+class Attempts:
     backend: Backend
     rhs: Vectors
     account: Account
-    set_up: Callable[[Rung], Solver]
+    set_up: Callable[[Candidate], Solver]
     limits: Limits
     dtype: DType  # of the solve
     maxiter_is_given: bool
@@ -35,27 +35,29 @@ class Climb:
     progress: bool
     notes: list[str]
 
-    def run(self, ladder: Ladder, fixed: Fixed) -> Result:
-        """A rung that cannot be set up is passed over, unless the user chose its preconditioner."""
+    def run(self, sequence: FallbackSequence, fixed: Fixed) -> Result:
+        """One that cannot be set up is passed over, unless the user chose its preconditioner."""
         solver, key, errors = None, None, list[KrylovError]()
-        for number, rung in enumerate(ladder.rungs(fixed), 1):
+        for number, candidate in enumerate(sequence.candidates(fixed), 1):
             try:
-                if solver is None or rung.key != key:
+                if solver is None or candidate.key != key:
                     solver = None  # one set-up in memory at a time
-                    solver, key = self.set_up(rung), rung.key
+                    solver, key = self.set_up(candidate), candidate.key
             except (ZeroPivotError, DeviceError) as error:
                 if fixed.has_preconditioner:
                     raise
                 errors.append(error.with_traceback(None))
-                self.notes.append(f"rung {number}, {_name(rung)}, could not be set up: {error}")
-                ladder.record(rung, None)
+                self.notes.append(
+                    f"candidate {number}, {_name(candidate)}, could not be set up: {error}"
+                )
+                sequence.record(candidate, None)
                 continue
             before = self.account.iterations
-            result = self._take_rounds(solver, rung)
-            ladder.record(rung, result.status)
+            result = self._take_rounds(solver, candidate)
+            sequence.record(candidate, result.status)
             outcome = f"{result.status} after {self.account.iterations - before} steps"
             self.notes.append(
-                f"rung {number}, {result.method}, as {rung.why}: {outcome}"
+                f"candidate {number}, {result.method}, as {candidate.why}: {outcome}"
                 + ("" if result.converged else f", at {first_and_last(result.columns)[1]:.1e}")
             )
             if ending := self._ending(result):
@@ -81,16 +83,16 @@ class Climb:
                 size = unit * float(backend.xp.linalg.norm(columns / unit, axis=1).max())
         return max(self.limits.tolerance(size, self.dtype) / size, float(np.finfo(self.dtype).eps))
 
-    def _take_rounds(self, solver: Solver, rung: Rung) -> Result:
+    def _take_rounds(self, solver: Solver, candidate: Candidate) -> Result:
         """Each round is twice as long as the one before, and must be earned by it."""
-        steps = rung.steps
+        steps = candidate.steps
         while True:
             remaining = self._remaining
-            share = max(remaining // (2 if rung.patient else 3), _UNSHARED_STEPS)
-            takes_all = rung.patient and self.maxiter_is_given
+            share = max(remaining // (2 if candidate.patient else 3), _UNSHARED_STEPS)
+            takes_all = candidate.patient and self.maxiter_is_given
             steps = remaining if takes_all else min(steps, share, remaining)
             result = solver._solve(
-                self.rhs.original,
+                self.rhs,
                 self.account.x,
                 maxiter=steps,
                 callback=self._renumbered_callback(),
@@ -104,7 +106,7 @@ class Climb:
             first, last = first_and_last(result.columns)
             gain = last / first if first else 0.0
             is_promising = gain < 1 and last * gain**2 <= self._target
-            if not (gain <= 0.5 if rung.patient else is_promising):
+            if not (gain <= 0.5 if candidate.patient else is_promising):
                 return result
             steps *= 2
 
@@ -120,7 +122,7 @@ class Climb:
         return renumbered
 
     def _ending(self, result: Result) -> Status | None:
-        """Why to go no higher, if there is a reason."""
+        """Why to try no more, if there is a reason."""
         unsolved = [column for column in result.columns if column.status not in FINAL]
         if not unsolved:
             return result.status
@@ -129,11 +131,11 @@ class Climb:
         if not self._remaining:
             return Status.MAX_ITERATIONS
         if all(column._diagnosis.is_rounding for column in unsolved):
-            self.notes.append("went no higher: the residual is at the level of rounding in A x")
+            self.notes.append("tried no more: the residual is at the level of rounding in A x")
             return Status.STAGNATED
         return None
 
 
-def _name(rung: Rung) -> str:
-    M = rung.preconditioner
-    return class_of(rung.method).__name__ + ("" if M is None else f" + {M!r}")
+def _name(candidate: Candidate) -> str:
+    M = candidate.preconditioner
+    return candidate.method.solver.__name__ + ("" if M is None else f" + {M!r}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.inputs.operators import UserFunction
+from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.inputs.properties import first_asymmetric_entry, only_triangle, take_diagonal
 
 Diagonal = Literal["positive", "negative", "mixed", "with zeros"]
@@ -27,7 +27,7 @@ class Traits:
     # These three come from a sample of rows; a wrong guess costs time, never the answer.
     dominant: bool = False  # the diagonal is about as large as the rest of its row, or larger
     elliptic: bool = False  # most rows sum to almost nothing, as in diffusion or elasticity
-    across: float = 0  # about how many links it takes to cross the mesh, or fewer
+    across: float = 0  # about how many points the mesh is across, or fewer
     annihilates_constants: bool = False  # A and Aᴴ both do, to rounding
     triangle: str = ""  # "lower" or "upper", if the other one holds only zeros
 
@@ -36,7 +36,7 @@ class Traits:
         return self.diagonal in ("positive", "negative")
 
 
-def survey(backend: Backend, csr: Csr, dtype: DType) -> tuple[Traits, Csr]:
+def traits_of(backend: Backend, csr: Csr, dtype: DType) -> tuple[Traits, Csr]:
     """The traits for a solve in `dtype`, and `csr`, marked if it was found Hermitian."""
     if csr.nnz == 0:
         return Traits(hermitian=True, diagonal="with zeros"), csr
@@ -73,7 +73,7 @@ def probe(backend: Backend, function: UserFunction, dtype: DType) -> Traits:
 def product(backend: Backend, csr: Csr, x: Array) -> Array:
     """By the back end's own kernel, whose sums repeat bit for bit."""
     y = backend.xp.empty(csr.n, csr.dtype)
-    backend.matrix(csr).multiply(backend.adopt(x, csr.dtype), y)
+    backend.matrix(csr).bind()(backend.adopt(x, csr.dtype), y)
     return y
 
 
@@ -96,8 +96,8 @@ def _sample_rows(backend: Backend, csr: Csr) -> tuple[Array, float, bool]:
     rows = (np.arange(count) * _GOLDEN_RATIO % 1 * csr.n).astype(np.int32)
     starts, ends = backend.to_host(csr.indptr[backend.adopt(np.stack([rows, rows + 1]))])
     owners = np.repeat(np.arange(count), ends - starts)
-    places = backend.adopt(np.arange(len(owners)) + (ends - np.cumsum(ends - starts))[owners])
-    columns, values = (backend.to_host(array[places]) for array in (csr.indices, csr.values))
+    positions = backend.adopt(np.arange(len(owners)) + (ends - np.cumsum(ends - starts))[owners])
+    columns, values = (backend.to_host(array[positions]) for array in (csr.indices, csr.values))
     totals = np.zeros((3, count), widened(csr.dtype))
     terms = [values * (columns == rows[owners]), values, abs(values)]
     for total, term in zip(totals, terms, strict=True):

@@ -1,5 +1,6 @@
 """Value types, and the form in which a stored matrix passes between the floors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -19,6 +20,10 @@ def widened(dtype: DType) -> DType:
 
 def narrowed(dtype: DType) -> DType:
     return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
+
+
+def width_of(vectors: Array) -> int:
+    return 1 if vectors.ndim == 1 else vectors.shape[1]
 
 
 def rows_of_blocks(xp: Any, blocks: Array, size: int) -> Array:
@@ -69,7 +74,10 @@ class Csr:
         return self.with_values(self.values.conj()) if self.dtype.kind == "c" else self
 
     def copy(self) -> "Csr":
-        indptr, indices, values = self.indptr.copy(), self.indices.copy(), self.values.copy()
+        return self.mapped(lambda array: array.copy())
+
+    def mapped(self, move: Callable[[Array], Array]) -> "Csr":
+        indptr, indices, values = map(move, (self.indptr, self.indices, self.values))
         return replace(self, indptr=indptr, indices=indices, values=values)
 
     def rows(self, first: int, end: int) -> "Csr":

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.errors import DeviceError
 
 Apply: TypeAlias = Callable[[Array, Array], None]  # reads the first, writes the second
+Family = TypeVar("Family")
 Factorization: TypeAlias = Literal["ilu0", "ic0"]
 Boost: TypeAlias = tuple[float, complex]  # a pivot no larger than the first becomes the second
 
@@ -68,17 +69,9 @@ class FiniteTest(Protocol):
     def passed(self) -> bool: ...
 
 
-class Operator(Protocol):
-    """The matrix of a system, as solvers see it."""
-
-    capturable: bool  # only launches kernels, so it may be recorded once and replayed
-
-    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
-        """``y = A x`` and, given `w`, ``sums = (wᴴy, yᴴy)``.
-
-        The vectors all have the matrix's value type, or all the widened one. A stored matrix also
-        takes batches of its own type. The sums are complete, over all ranks.
-        """
+class ApplyWithDots(Protocol):
+    def __call__(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+        """``y = A x`` and, given `w`, ``sums = (wᴴy, yᴴy)``."""
 
 
 class Relaxation(NamedTuple):
@@ -96,15 +89,14 @@ class Relaxation(NamedTuple):
     back: float = 0.0
 
 
-class StoredOperator(Operator, Protocol):
-    """An operator whose entries are known, on one rank or on several."""
+class Matrix(Protocol):
+    """A matrix in whichever layout multiplies fastest. It owns its arrays."""
 
-    def multiply_magnitudes(self, x: Array, y: Array) -> None:
-        """``y = |A| |x|``, for vectors of the widened type; a complex magnitude is |Re| + |Im|."""
+    def bind(self, width: int = 1) -> ApplyWithDots:
+        """For blocks of the matrix's value type, or vectors of that or of the widened one."""
 
-
-class Matrix(StoredOperator, Protocol):
-    """A stored matrix, in whichever layout multiplies fastest. It owns its arrays."""
+    def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        """``y = A x`` and ``magnitudes = |A| |x|``, with |Re| + |Im| for a complex number's."""
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         """The product, and what a multigrid cycle does with it, in one pass over the rows."""
@@ -256,10 +248,8 @@ class Backend(Protocol):
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver: ...
 
-    def in_turn(
-        self, first: TriangularSolver, second: TriangularSolver, between: Array
-    ) -> Apply | None:
-        """One solve after the other, if there is a quicker way. It then takes `between` over."""
+    def in_turn(self, first: TriangularSolver, second: TriangularSolver) -> Apply | None:
+        """One solve after the other, if there is a quicker way."""
 
     def tridiagonal_solver(self, bands: Array) -> TridiagonalSolver: ...
 
@@ -268,16 +258,18 @@ class Backend(Protocol):
     ) -> Factorizer:
         """Without `block`, by scalar rows. It keeps the indices of `csr`."""
 
-    def kernels(self, family: str, n: int, dtype: DType, sums: int = 2, width: int = 1) -> Any:
-        """The fused kernels of one file, as attributes, for vectors of `n` rows.
+    def kernels(
+        self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1
+    ) -> Family:
+        """Those of a class in `kernels.py`, for vectors of `n` rows.
 
-        Twins have the same name and arguments on every back end. Scalars are passed as small
-        arrays of the widened type; `sums` is the most that one kernel adds up. No kernel acts on
-        a sum that it forms itself, so sums can be completed across processes between kernels.
-        With a `width`, vectors and scalars are batches, and diagonals stay plain vectors.
+        `sums` is the most that one kernel adds up. With a `width`, vectors and scalars are blocks,
+        and diagonals stay plain vectors.
         """
 
-    def row_kernels(self, family: str, csr: Csr, dtype: DType, entries_a_lane: float = 4) -> Any:
+    def row_kernels(
+        self, family: type[Family], csr: Csr, dtype: DType, entries_a_lane: float = 4
+    ) -> Family:
         """As `kernels`, for those that walk along the rows of matrices shaped like `csr`."""
 
     def monitor(self, width: int) -> Array:
@@ -292,7 +284,7 @@ class Backend(Protocol):
         monitor: Array,
         square: Array,
         coefficients: Array,
-        capturable: bool,
+        is_recordable: bool,
         in_pairs: bool,
     ) -> Loop:
         """`step` leaves the squared residual norm in `square`, and is harmless on zeros.

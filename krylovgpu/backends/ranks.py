@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol, TypeVar
 
 from krylovgpu.backends.arrays import Array, Csr, DType
-from krylovgpu.backends.protocol import Backend, StoredOperator
+from krylovgpu.backends.protocol import Backend
 
 Value = TypeVar("Value")
 
@@ -45,7 +45,7 @@ class Coupling(Protocol):
 
     def product(
         self, backend: Backend, dtype: DType, position: Array | None
-    ) -> Callable[[StoredOperator], StoredOperator]:
+    ) -> Callable[[Any], Any]:
         """From the diagonal block's operator to the whole one. `position` renumbers the rows."""
 
 

@@ -24,12 +24,13 @@ import numpy as np
 from krylovgpu import backends
 from krylovgpu.compat.left_gmres import go_on_from_the_left
 from krylovgpu.compat.symmetric import passes_scipys_test, require_symmetry, shifted
-from krylovgpu.compat.system import DEFAULT_RTOL, System, is_function
+from krylovgpu.compat.system import DEFAULT_RTOL, System
 from krylovgpu.compat.triangular import spsolve_triangular
 from krylovgpu.compat.unchecked_cg import UncheckedCG
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
-from krylovgpu.preconditioners.base import BuiltPreconditioner
+from krylovgpu.inputs.functions import is_function
+from krylovgpu.preconditioners.built import BuiltPreconditioner
 from krylovgpu.result import Status
 from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab
 from krylovgpu.solvers.driver.observer import Step

@@ -8,10 +8,10 @@ import numpy as np
 from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, DType
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.compat.system import System, is_function
+from krylovgpu.compat.system import System
 from krylovgpu.errors import InputError
+from krylovgpu.inputs.functions import UserFunction, is_function
 from krylovgpu.inputs.matrices import StoredMatrix
-from krylovgpu.inputs.operators import UserFunction
 from krylovgpu.result import Result, Status
 
 _POWER_STEPS = 5

@@ -9,18 +9,22 @@ import numpy as np
 
 from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, DType
-from krylovgpu.backends.protocol import Backend, Operator
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.foreign import library_of
+from krylovgpu.inputs.functions import UserFunction, is_function
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
-from krylovgpu.inputs.operators import MatrixFree, UserFunction, is_linear_operator
 from krylovgpu.inputs.solve_methods import as_function
 from krylovgpu.inputs.vectors import Vectors, as_array
-from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
+from krylovgpu.operators.built import Built
+from krylovgpu.operators.given import Function, Stored
+from krylovgpu.operators.operator import Operator
+from krylovgpu.preconditioners import Preconditioner
 from krylovgpu.result import Result, Status
+from krylovgpu.solvers import Krylov, Solver
 from krylovgpu.solvers.driver.observer import Callback, Step
-from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.triangular import TriangularPlan
 
 DEFAULT_RTOL = 1e-5
 _BREAKDOWN = -10  # as in SciPy's bicgstab
@@ -51,7 +55,7 @@ class System:
         self.dtype: DType = np.promote_types(own_type, self._b.dtype)
         self._b.require_type(self.dtype)
         # In SciPy and CuPy, users' functions get arrays like b.
-        homes = [self.M.device] if isinstance(self.M, BuiltPreconditioner) else gpus
+        homes = [self.M.device] if isinstance(self.M, Built) else gpus
         self._settings: dict[str, Any] = {
             "rtol": self.rtol,
             "atol": self.atol,
@@ -97,18 +101,19 @@ class System:
         given = getattr(self, name)
         if given is None:
             return lambda x: x
-        if isinstance(given, Preconditioner):
+        if isinstance(given, Preconditioner | Krylov):
             given = given.build(self.A, backend.name, check=False)
+        if isinstance(given, Solver | TriangularPlan):
+            given = given.solve
         operator: Operator
         if is_function(given):
-            operator = MatrixFree(backend, as_function(name, given, self.n), self.dtype)
+            operator = Function(backend, as_function(name, given, self.n), self.dtype)
         else:
             csr = StoredMatrix(name, given).to_csr(backend)
-            operator = backend.matrix(in_type(backend, name, csr, self.dtype))
+            operator = Stored(backend, in_type(backend, name, csr, self.dtype))
 
         def multiply(x: Array) -> Array:
-            y = backend.xp.empty_like(x)
-            operator.multiply(x, y)
+            operator.bind()(x, y := backend.xp.empty_like(x))
             return y
 
         return multiply
@@ -146,10 +151,6 @@ def _unless_zero(x0: Array) -> Array | None:
     """Like SciPy, spend no product on the residual of a zero. A complex one sets the type."""
     with backends.get(backends.home_of(x0)).active():
         return x0 if x0.dtype.kind == "c" or x0.any() else None
-
-
-def is_function(given: Any) -> bool:
-    return is_linear_operator(given) or callable(given)
 
 
 def as_operand(given: Any) -> Any:

@@ -3,13 +3,14 @@
 import numpy as np
 
 from krylovgpu.backends.arrays import Array
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.driver.workspace import Workspace
 
 
 class _Iteration(Iteration):
     def __init__(self, space: Workspace) -> None:
-        self.space, self.vectors = space, space.kernels("vectors")
+        self.space = space
         self.d, self.r, self.z, self.p, self.q = (space.vector() for _ in range(5))
         self.rho, self.pq, self.rr = (space.scalars(2) for _ in range(3))
         self.previous_rho, self.factor = space.scalars(1), space.scalars(1)
@@ -24,19 +25,19 @@ class _Iteration(Iteration):
         xp, rho, factor = self.space.backend.xp, self.rho[:1], self.factor
         d, r, z, p, q = self.d, self.r, self.z, self.p, self.q
         # z = M r;  ρ = rᴴz;  p = z + (ρ / ρ₋₁) p
-        self.space.M.apply(r, z)
-        self.vectors.dots(r, z, self.rho)
+        self.space.apply_M(r, z)
+        self.space.dots(r, z, self.rho)
         with np.errstate(all="ignore"):  # the stop rule reports what is not finite
             p *= xp.divide(rho, self.previous_rho, out=factor)
             p += z
         self.previous_rho[...] = rho
         # q = A p;  α = ρ / pᴴq;  d += α p;  r −= α q
-        self.space.A.multiply(p, q, p, self.pq)
+        self.space.multiply(p, q, p, self.pq)
         with np.errstate(all="ignore"):
             xp.divide(rho, self.pq[:1], out=factor)
             d += xp.multiply(factor, p, out=z)
             r -= xp.multiply(factor, q, out=z)
-        self.vectors.dots(r, r, self.rr)
+        self.space.dots(r, r, self.rr)
 
     def correction(self, steps: int) -> Array:
         return self.d
@@ -45,5 +46,5 @@ class _Iteration(Iteration):
 class UncheckedCG(Solver):
     """CG's recurrence with coefficients of any sign or phase, which often gets through."""
 
-    def _iteration(self, space: Workspace) -> Iteration:
-        return _Iteration(space)
+    def _method(self) -> Method:
+        return Method(_Iteration)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
-from krylovgpu.backends.protocol import Backend, Relaxation, StoredOperator
+from krylovgpu.backends.kernels import Vectors
+from krylovgpu.backends.protocol import Apply, Backend, Relaxation
 from krylovgpu.distributed.halo import Exchange, Halo
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import outside_pattern
 from krylovgpu.inputs.properties import asymmetry_tolerance, not_hermitian, take_diagonal
 from krylovgpu.inputs.vectors import first_true
+from krylovgpu.operators.operator import Operator
 
 
 @dataclass(frozen=True)
@@ -63,15 +65,13 @@ class OffDiagonal:
 
     def product(
         self, backend: Backend, dtype: DType, position: Array | None
-    ) -> Callable[[StoredOperator], StoredOperator]:
+    ) -> Callable[[Operator], Operator]:
         with np.errstate(over="ignore"):
             if (place := first_true(~np.isfinite(self.values.astype(dtype)))) is not None:
                 raise InputError(f"{self._describe(place)} is too large for {dtype}")
         # True residuals take the widened type, and the caller's own values.
         borders = {kind: _Border(self, backend, kind, position) for kind in {dtype, widened(dtype)}}
-        return partial(
-            _Whole, borders, self.halo, backend, backend.kernels("vectors", self.halo.n, dtype)
-        )
+        return partial(_Whole, borders)
 
     def _describe(self, place: int) -> str:
         halo = self.halo
@@ -94,41 +94,40 @@ class _Border:
             self._rows, shared = position[self._rows], position[shared]
         values = backend.adopt(coupling.values, dtype)
         self._matrix = backend.matrix(Csr(indptr, slots, values, columns=len(halo.ghosts)))
-        self._products = backend.xp.empty(len(rows), dtype)
-        self._kernels = backend.kernels("vectors", len(rows), dtype, sums=0)
+        self._products, self._magnitudes = backend.xp.empty((2, len(rows)), dtype)
+        self._kernels = backend.kernels(Vectors, len(rows), dtype, sums=0)
         self.exchange = Exchange(halo, backend, shared, dtype)
 
-    def add_product(self, ghosts: Array, y: Array) -> None:
-        self._matrix.relax(ghosts, self._products, Relaxation())
+    def add_product(self, ghosts: Array, y: Array, magnitudes: Array = None) -> None:
+        if magnitudes is None:
+            self._matrix.relax(ghosts, self._products, Relaxation())
+        else:
+            self._matrix.multiply_with_magnitudes(ghosts, self._products, self._magnitudes)
+            self._kernels.add_at(self._rows, self._magnitudes, magnitudes)
         self._kernels.add_at(self._rows, self._products, y)
 
-    def add_magnitudes(self, ghosts: Array, y: Array) -> None:
-        self._matrix.multiply_magnitudes(ghosts, self._products)
-        self._kernels.add_at(self._rows, self._products, y)
 
-
-@dataclass(frozen=True)
-class _Whole:
+class _Whole(Operator):
     """The messages travel while the diagonal block multiplies."""
 
-    borders: dict[DType, _Border]
-    halo: Halo
-    backend: Backend
-    vector_kernels: Any
-    block: StoredOperator
-    capturable = False
+    is_recordable = takes_blocks = False
 
-    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
-        border = self.borders[x.dtype]
-        border.exchange.begin(x)
-        self.block.multiply(x, y)
-        border.add_product(border.exchange.finish(), y)
-        if w is not None:
-            self.vector_kernels.dots(w, y, sums)
-            self.halo.ranks.total(self.backend, sums)
+    def __init__(self, borders: dict[DType, _Border], block: Operator) -> None:
+        super().__init__(block.backend, block.n, block.dtype)
+        self._borders, self._block = borders, block
 
-    def multiply_magnitudes(self, x: Array, y: Array) -> None:
-        border = self.borders[x.dtype]
+    def bind(self, width: int = 1) -> Apply:
+        multiply, border = self._block.bind(), self._borders[self.dtype]
+
+        def apply(x: Array, y: Array) -> None:
+            border.exchange.begin(x)
+            multiply(x, y)
+            border.add_product(border.exchange.finish(), y)
+
+        return apply
+
+    def apply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        border = self._borders[x.dtype]
         border.exchange.begin(x)
-        self.block.multiply_magnitudes(x, y)
-        border.add_magnitudes(border.exchange.finish(), y)
+        self._block.apply_with_magnitudes(x, y, magnitudes)
+        border.add_product(border.exchange.finish(), y, magnitudes)

@@ -7,6 +7,7 @@ import numpy as np
 from mpi4py import MPI
 
 from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.kernels import Vectors
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.distributed.communicator import takes_device_buffers
 from krylovgpu.distributed.ranks import MpiRanks
@@ -59,7 +60,7 @@ class Exchange:
 
     def __init__(self, halo: Halo, backend: Backend, shared: Array, dtype: DType) -> None:
         self._halo, self._shared, direct = halo, shared, takes_device_buffers()
-        self._kernels = backend.kernels("vectors", len(shared), dtype, sums=0)
+        self._kernels = backend.kernels(Vectors, len(shared), dtype, sums=0)
         self._outbox = backend.pinned_buffer(len(shared), dtype, direct)
         self._inbox = backend.pinned_buffer(len(halo.ghosts), dtype, direct)
         self._requests: list[Any] = []

@@ -16,6 +16,7 @@ from krylovgpu.distributed.rows import checked_rows, split
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import StoredMatrix
 from krylovgpu.inputs.vectors import Vectors
+from krylovgpu.operators.given import Stored
 
 
 class DistributedMatrix(SharedMatrix):
@@ -74,12 +75,12 @@ class DistributedMatrix(SharedMatrix):
         if len(set(counts)) > 1:
             raise InputError("the ranks differ in the number of columns in x")
         dtype = np.result_type(self.dtype, *types)
-        block = backend.matrix(StoredMatrix("A", self._block).to_csr(backend).astype(dtype))
-        whole = self._coupling.product(backend, dtype, None)(block)
+        block = Stored(backend, StoredMatrix("A", self._block).to_csr(backend).astype(dtype))
+        multiply = self._coupling.product(backend, dtype, None)(block).bind()
         columns = given.columns(backend, dtype)
         products = np.empty_like(columns)
         for column, product in zip(columns, products, strict=True):
-            whole.multiply(column, product)
+            multiply(column, product)
         return given.like(backend, products)
 
     def _like(self, given: Any) -> "DistributedMatrix":
@@ -90,6 +91,12 @@ class DistributedMatrix(SharedMatrix):
         if not np.array_equal(new._bounds, self._bounds):
             raise InputError("update needs the rows shared out among the ranks as they were")
         return new
+
+    def __deepcopy__(self, _: object) -> "DistributedMatrix":
+        return self  # it never changes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise InputError("a DistributedMatrix belongs to its communicator, and cannot be pickled")
 
     def __repr__(self) -> str:
         return (

@@ -68,7 +68,7 @@ class StoredMatrix:
     def block_of(cls, A: Any) -> "StoredMatrix":
         """`A`, or this rank's diagonal block of it. All ranks choose the same kind of device."""
         if not isinstance(A, SharedMatrix):
-            return cls("A", A)
+            return A if isinstance(A, CheckedMatrix) else cls("A", A)
         block = cls("A", A._block)
         block.home, block.place_on_node = A._home, A._ranks.place_on_node
         block.entries_to_choose_by = A.nnz // A._ranks.size
@@ -202,6 +202,24 @@ class StoredMatrix:
                 f"out of the range 0 to {size - 1}"
             )
         return indices.astype(np.int32, copy=False)
+
+
+class CheckedMatrix(StoredMatrix):
+    """One that has been checked, for another set-up. `home` is where the user keeps it."""
+
+    def __init__(self, csr: Csr, home: str) -> None:
+        self._csr, self.home, self.place_on_node = csr, home, None
+        self.n, self.dtype, self.entries_to_choose_by = csr.n, csr.dtype, csr.nnz
+
+    def to_csr(self, backend: Backend) -> Csr:
+        return self._csr.mapped(backend.adopt)
+
+    def __deepcopy__(self, _: object) -> "CheckedMatrix":
+        return self  # nobody writes to it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        to_host = backends.get(backends.home_of(self._csr.values)).to_host
+        return CheckedMatrix, (self._csr.mapped(to_host), self.home)
 
 
 def _is_sorted_and_unique(backend: Backend, indptr: Array, indices: Array) -> bool:

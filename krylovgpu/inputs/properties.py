@@ -68,6 +68,10 @@ def first_asymmetric_entry(backend: Backend, csr: Csr) -> int | None:
     return backend.first_asymmetry(csr, roots, asymmetry_tolerance(csr.dtype))
 
 
+def is_exactly_hermitian(backend: Backend, csr: Csr) -> bool:
+    return backend.first_asymmetry(csr, backend.xp.zeros(csr.n, csr.values.real.dtype), 0.0) is None
+
+
 def only_triangle(backend: Backend, csr: Csr) -> str:
     """``"upper"`` or ``"lower"``, if all that is off the diagonal lies there; else nothing."""
     rows, held = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0

@@ -9,12 +9,24 @@ from krylovgpu import backends
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
-from krylovgpu.inputs.operators import UserFunction
+from krylovgpu.inputs.functions import UserFunction
 
 
 def as_function(name: str, given: Any, n: int) -> UserFunction:
     """For any `LinearOperator` or callable."""
     return (UserFunction if _owner_of(given) is None else _SolveMethod)(name, given, n)
+
+
+def home_of(given: Any) -> str:
+    """The device on which a `LinearOperator` or a callable is taken to work."""
+    if isinstance(given, UserFunction):
+        return given.home
+    owner = _owner_of(given)
+    return (
+        backends.home_of(given)
+        if owner is None
+        else getattr(owner, "device", backends.home_of(owner))
+    )
 
 
 def _owner_of(given: Any) -> Any:
@@ -43,7 +55,7 @@ class _SolveMethod(UserFunction):
         if rows != n:
             raise InputError(f"{name} has {rows} rows, but the system has {n}")
         self.label = f"{type(owner).__name__}.solve"
-        self.home = getattr(owner, "device", backends.home_of(owner))
+        self.home = home_of(given)
         if _is_superlu(owner):  # which does not tell its type, and refuses a wider one
             backend = backends.get(self.home)
             with backend.active():

@@ -1,11 +1,12 @@
 """Preconditioners: immutable options, and the operators that are built from them."""
 
 from krylovgpu.preconditioners.amg import AMG, rigid_body_modes
-from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
+from krylovgpu.preconditioners.built import BuiltPreconditioner
 from krylovgpu.preconditioners.coupled.block_diagonal import BlockDiagonal
 from krylovgpu.preconditioners.ilu.ic0 import IC0, BlockIC0
 from krylovgpu.preconditioners.ilu.ilu0 import ILU0, BlockILU0
 from krylovgpu.preconditioners.ilu.ilut import ILUT
+from krylovgpu.preconditioners.options import Preconditioner
 from krylovgpu.preconditioners.relaxation.block_jacobi import BlockJacobi
 from krylovgpu.preconditioners.relaxation.jacobi import Jacobi
 from krylovgpu.preconditioners.relaxation.tridiagonal import Tridiagonal

@@ -1,17 +1,7 @@
-"""The Krylov methods, each written once for every back end."""
+"""Krylov solvers: the methods, the loop that drives them, and `Krylov`, which describes one."""
 
 from krylovgpu.solvers.driver.solver import Solver
-from krylovgpu.solvers.methods.bicgstab import BiCGStab
-from krylovgpu.solvers.methods.cg import CG
-from krylovgpu.solvers.methods.gmres import GMRES
-from krylovgpu.solvers.methods.minres import MINRES
+from krylovgpu.solvers.krylov import Krylov
+from krylovgpu.solvers.methods import BY_NAME, CG, GMRES, MINRES, BiCGStab
 
-# The names on the command line.
-BY_NAME: dict[str, type[Solver]] = {
-    "cg": CG,
-    "bicgstab": BiCGStab,
-    "gmres": GMRES,
-    "minres": MINRES,
-}
-
-__all__ = ["BY_NAME", "CG", "GMRES", "MINRES", "BiCGStab", "Solver"]
+__all__ = ["BY_NAME", "CG", "GMRES", "MINRES", "BiCGStab", "Krylov", "Solver"]

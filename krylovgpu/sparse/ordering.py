@@ -19,7 +19,7 @@ def inverse_of(backend: Backend, order: Array) -> Array:
     return position
 
 
-class Reordering:
+class Permutation:
     """``A[order][:, order]``, for any values on one pattern."""
 
     def __init__(self, backend: Backend, csr: Csr, order: Array) -> None:

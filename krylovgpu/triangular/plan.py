@@ -2,6 +2,7 @@
 
 import operator
 import threading
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,11 +10,14 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import carry_out
-from krylovgpu.backends.protocol import Backend, TriangularSolver
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs import options
-from krylovgpu.inputs.matrices import StoredMatrix, in_type
+from krylovgpu.inputs.matrices import CheckedMatrix, StoredMatrix, in_type
 from krylovgpu.inputs.properties import diagonal_positions, invert_pivots, require_diagonal
 from krylovgpu.inputs.vectors import Vectors
+from krylovgpu.operators.built import Built
+from krylovgpu.operators.operator import Operator
+from krylovgpu.triangular.solve import TriangularSolve
 from krylovgpu.triangular.triangle import Triangle
 
 _LARGEST_BLOCK = 8
@@ -27,7 +31,7 @@ _IGNORED = {
 _REMEDY = "The triangle is singular; if its diagonal stands for ones, pass unit_diagonal=True."
 
 
-class TriangularPlan:
+class TriangularPlan(Built):
     """Solves ``op(T) y = b`` for a sparse triangle `T`, which is analysed here, once.
 
     Parameters
@@ -71,11 +75,12 @@ class TriangularPlan:
         lower, unit = options.flag("lower", lower), options.flag("unit_diagonal", unit_diagonal)
         options.choice("transpose", transpose, ["N", "T", "C"])
         self._ignored = _IGNORED[lower, unit]
-        given = StoredMatrix("T", T, self._ignored)
+        self._arguments = lower, unit, transpose, method
+        given = T if isinstance(T, CheckedMatrix) else StoredMatrix("T", T, self._ignored)
         self._backend = backend = given.backend(device)
         options.choice(f"method on {backend.name}", method, ["auto", *backend.triangular_methods])
         self.device, self.shape, self.dtype = backend.name, (given.n, given.n), given.dtype
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         with backend.active():
             csr = given.to_csr(backend).copy()
             self._triangle = Triangle.of(backend, csr, lower, unit)
@@ -84,8 +89,8 @@ class TriangularPlan:
             self._check_diagonal(csr)
             self._csr = csr
             self._layout = {"block": _usable_block(backend, csr), "method": method}
-            self._solvers: dict[DType, TriangularSolver] = {}
-            self._solver(csr.dtype)  # so that the first solve needs no analysis
+            self._solves: dict[DType, TriangularSolve] = {}
+            self._solve_in(csr.dtype)  # so that the first solve needs no analysis
             self._finite_test = backend.finite_test()
 
     @cached_property
@@ -107,7 +112,9 @@ class TriangularPlan:
                 rhs = backend.adopt(given.array, dtype)
                 y = backend.xp.ndarray(rhs.shape, dtype)
                 is_column = rhs.shape[1:] == (1,)
-                self._solver(dtype).solve(*((rhs.ravel(), y.ravel()) if is_column else (rhs, y)))
+                self._solve_in(dtype).solver.solve(
+                    *((rhs.ravel(), y.ravel()) if is_column else (rhs, y))
+                )
                 # With `b` on the GPU, the host does both while the solve runs.
                 self._finite_test.start(rhs)
                 answer = given.deliver(backend, y)
@@ -122,15 +129,25 @@ class TriangularPlan:
         with self._lock, backend.active():
             csr = in_type(backend, "T", given.on_pattern(backend, self._csr), self.dtype)
             self._check_diagonal(csr)
-            values = self._triangle.cut(backend, csr.values).values
-            commits = [partial(solver.set_values, values) for solver in self._solvers.values()]
-            carry_out(*commits, partial(backend.xp.copyto, self._csr.values, csr.values))
+            csr = csr.with_values(csr.values.copy())  # they may be the caller's
+            commits = [solve.stage(csr.astype(dtype)) for dtype, solve in self._solves.items()]
+            carry_out(*commits, partial(vars(self).update, _csr=csr, _updates=self._updates + 1))
 
-    def _solver(self, dtype: DType) -> TriangularSolver:
-        if dtype not in self._solvers:
+    def _solve_in(self, dtype: DType) -> TriangularSolve:
+        if dtype not in self._solves:
             values = self._csr.astype(dtype).values
-            self._solvers[dtype] = self._triangle.solver(self._backend, values, **self._layout)
-        return self._solvers[dtype]
+            self._solves[dtype] = TriangularSolve(
+                self._backend, self._triangle, values, **self._layout
+            )
+            self._solves[dtype].label = "TriangularPlan"
+        return self._solves[dtype]
+
+    def _as_preconditioner(self) -> Operator:
+        return self._solve_in(self.dtype)
+
+    def _recipe(self) -> Callable[[], Any]:
+        T = CheckedMatrix(self._csr, self.device)
+        return partial(TriangularPlan, T, *self._arguments, self.device)
 
     def _check_diagonal(self, csr: Csr) -> None:
         if not self._triangle.unit:

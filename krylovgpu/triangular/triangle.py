@@ -1,12 +1,11 @@
 """One triangle of a pattern, and where its entries come from."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.protocol import Backend, TriangleLayout, TriangularSolver
+from krylovgpu.backends.protocol import Backend
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,3 @@ class Triangle:
         values = source_values if self.whole else backend.take(source_values, self.sources.values)
         triangle = self.sources.with_values(values)
         return triangle.conjugated() if self.conjugated else triangle
-
-    def solver(self, backend: Backend, source_values: Array, **layout: Any) -> TriangularSolver:
-        known = TriangleLayout(self.lower, self.unit, **layout)
-        return backend.triangular_solver(self.cut(backend, source_values), known)

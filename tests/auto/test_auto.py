@@ -1,4 +1,4 @@
-"""`kg.solve`: its choices, its ladder and its account of both."""
+"""`kg.solve`: its choices, its fallback sequence and its account of both."""
 
 import re
 import time
@@ -60,8 +60,8 @@ def device(device, monkeypatch):
     return device
 
 
-def rungs(result):
-    return [note for note in result.notes if note.startswith("rung ")]
+def candidates(result):
+    return [note for note in result.notes if note.startswith("candidate ")]
 
 
 def image(A):
@@ -93,7 +93,7 @@ def test_the_method_suits_the_matrix_and_can_be_written_out(name, device):
     result = kg.solve(A, b, device=device)
     assert residual(A, result.x, b) <= 1e-8
     assert result.method.startswith(expected)
-    assert result.method in rungs(result)[-1]
+    assert result.method in candidates(result)[-1]
 
     method, M = result.method.split(" + ")
     solver = re.sub(r"(\w+)\((.*)\)", r"partial(\1, \2)", method)
@@ -102,13 +102,13 @@ def test_the_method_suits_the_matrix_and_can_be_written_out(name, device):
     assert (direct.converged, direct.method) == (True, result.method)
 
 
-def test_the_account_covers_every_rung(device):
+def test_the_account_covers_every_candidate(device):
     b, steps = image(WINDY), []
     began = time.perf_counter()
     result = kg.solve(WINDY, b, device=device, callback=lambda step: steps.append(step.iteration))
     assert 0 < result.solve_seconds < result.setup_seconds + result.solve_seconds
     assert result.setup_seconds + result.solve_seconds <= time.perf_counter() - began
-    counts = [int(re.search(r"after (\d+) steps", note)[1]) for note in rungs(result)]
+    counts = [int(re.search(r"after (\d+) steps", note)[1]) for note in candidates(result)]
     assert len(counts) > 1
     assert steps == list(range(1, sum(counts) + 1))
     assert len(result.history) - 1 == result.iterations == sum(counts)
@@ -116,17 +116,17 @@ def test_the_account_covers_every_rung(device):
     assert result.x.tobytes() == kg.solve(WINDY, b, device=device).x.tobytes()
 
 
-def test_a_rung_goes_on_from_the_best_x_so_far(device):
+def test_a_candidate_goes_on_from_the_best_x_so_far(device):
     A, iterates = gallery.poisson(1500), []
     watched = {"device": device, "callback": lambda step: iterates.append(step.x)}
     result = kg.solve(A, image(A), maxiter=300, **watched)
-    assert len(rungs(result)) == 2
-    handed_over = iterates[int(re.search(r"after (\d+) steps", rungs(result)[0])[1]) - 1]
+    assert len(candidates(result)) == 2
+    handed_over = iterates[int(re.search(r"after (\d+) steps", candidates(result)[0])[1]) - 1]
     second = kg.CG(A, preconditioner=kg.IC0(), device=device).solve(image(A), handed_over)
     assert result.x.tobytes() == second.x.tobytes()
 
 
-def test_columns_climb_only_as_far_as_they_need(device):
+def test_columns_fall_back_only_as_far_as_they_need(device):
     A = sp.block_diag([WINDY, sp.eye_array(5)], format="csr")
     B = np.column_stack([image(A), np.zeros(405), np.arange(405) == 404])
     result = kg.solve(on(device, A), on(device, B))
@@ -197,18 +197,20 @@ def test_a_fixed_preconditioner_gets_the_blocks_of_a_bsr_matrix(device):
 
 
 @pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
-def test_atol_climbs_like_the_same_rtol_at_any_scale(scale, device):
+def test_atol_falls_back_like_the_same_rtol_at_any_scale(scale, device):
     A = gallery.poisson(1500)
     b = random_values(1500, "float64")
     atol = 1e-8 * np.linalg.norm(b) * scale
     result = kg.solve(A, b * scale, rtol=0, atol=atol, device=device)
-    assert rungs(result) == rungs(kg.solve(A, b, device=device))
+    assert candidates(result) == candidates(kg.solve(A, b, device=device))
 
 
 def test_what_is_fixed_stays_fixed_on_failure(device):
     assert failing(np.diag([1.0, -1]), [1, 1], solver="cg", device=device).status == "indefinite"
     result = kg.solve(WINDY, image(WINDY), solver="bicgstab", device=device)
-    assert [note.split()[2] for note in rungs(result)] == ["BiCGStab"] * len(rungs(result))
+    assert [note.split()[2] for note in candidates(result)] == ["BiCGStab"] * len(
+        candidates(result)
+    )
     with pytest.raises(kg.ZeroPivotError):
         kg.solve([[0, 1], [1, 0]], [1, 1], preconditioner=kg.ILU0(), device=device)
 
@@ -224,7 +226,7 @@ def test_a_constant_null_space_is_found(device):
 def test_a_given_null_space_is_used_and_checked(device):
     A, b = sp.block_diag([neumann(10)] * 2), random_values(20, "float64")
     result = failing(A, b, nullspace=np.kron(np.eye(2), np.ones((10, 1))), device=device)
-    assert (result.status, len(rungs(result))) == ("inconsistent", 1)
+    assert (result.status, len(candidates(result))) == ("inconsistent", 1)
     assert_close(result.x, np.linalg.pinv(A.toarray()) @ b, 1e-7)
     with pytest.raises(kg.InputError, match="null space"):
         kg.solve(A, b, nullspace=b, device=device)
@@ -249,7 +251,7 @@ def test_a_system_with_no_solution_fails_by_name_in_bounded_steps(A, device):
     assert result.iterations < max(1000, 10 * A.shape[0])
 
 
-def test_an_unreachable_tolerance_does_not_climb(device):
+def test_an_unreachable_tolerance_tries_no_more(device):
     b = (1 + np.sin(np.arange(400))).astype("float32")
     result = failing(tridiagonal(400).astype("float32"), b, rtol=1e-6, device=device)
     assert result.status == "stagnated"

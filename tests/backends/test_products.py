@@ -64,7 +64,7 @@ def test_product_sums_and_round_trip(name, dtype, device):
         for vector_type in (A.dtype, wide):
             x, w = random_values((2, A.shape[0]), vector_type, seed=1)
             y, sums = backend.xp.full(len(x), np.nan, vector_type), backend.xp.zeros(2, wide)
-            matrix.multiply(backend.adopt(x), y, backend.adopt(w), sums)
+            matrix.bind()(backend.adopt(x), y, backend.adopt(w), sums)
             assert_close(y, A.astype(wide) @ x, 200 * np.finfo(vector_type).eps)
             y = host(y).astype(wide)
             assert_close(sums, np.array([np.vdot(w, y), np.vdot(y, y)]), 1e-12)

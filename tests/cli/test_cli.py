@@ -45,7 +45,7 @@ def test_the_method_is_chosen_by_default(krylovgpu, tmp_path):
         result = json.loads(krylovgpu("solve", matrix, "--json").stdout)
         assert result["method"].startswith(method)
         assert result["error_in_x"] < 1e-4
-        assert result["notes"][0].startswith("rung 1")
+        assert result["notes"][0].startswith("candidate 1")
 
 
 def test_options_reach_the_solver(krylovgpu):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.sparse.linalg import splu
 
 import krylovgpu as kg
 from krylovgpu.backends.cuda import probe
@@ -229,7 +230,7 @@ def test_bad_solve_arguments_leave_the_solver_usable(arguments, message, device)
         ({"device": None}, "device must be"),
         ({"preconditioner": "ilu0"}, "such as kg.IC0"),
         ({"preconditioner": kg.ILU0}, r"write ILU0\(\)"),
-        ({"preconditioner": kg.TriangularPlan(A)}, r"it\.solve"),
+        ({"preconditioner": splu(sp.csc_array(A))}, r"it\.solve"),
         ({"preconditioner": np.eye(3)}, "has 3 rows"),
     ],
 )

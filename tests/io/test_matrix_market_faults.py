@@ -7,7 +7,7 @@ import pytest
 from krylovgpu import InputError
 from krylovgpu.io import limits, read_matrix
 from krylovgpu.io.matrix_market import fast
-from tests import file_support
+from tests.io import support as file_support
 
 BANNER = "%%MatrixMarket matrix "
 GENERAL = BANNER + "coordinate real general\n"

@@ -81,8 +81,8 @@ def test_no_solve_sees_the_unknowns_of_an_earlier_one(side, where):
 
 def test_cpu_shares_wide_levels_among_threads_and_leaves_chains_to_one():
     for name, threaded in {"grid": True, "wide levels": True, "chain": False}.items():
-        (solver,) = kg.TriangularPlan(LARGE[name](), device="cpu")._solvers.values()
-        assert (solver._schedule is not None) == threaded, name
+        (solve,) = kg.TriangularPlan(LARGE[name](), device="cpu")._solves.values()
+        assert (solve.solver._schedule is not None) == threaded, name
 
 
 @pytest.mark.parametrize("ordering", ["natural", "multicolor"])

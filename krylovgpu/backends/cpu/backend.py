@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,12 +18,13 @@ from krylovgpu.backends.cpu.finite import FiniteTest
 from krylovgpu.backends.cpu.loop import HostLoop
 from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
-from krylovgpu.backends.cpu.threads import by_rows
+from krylovgpu.backends.cpu.threads import Threaded, by_rows
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
+from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
     Boost,
     Factorization,
-    TriangleLayout,
+    Family,
     TriangularSolver,
     exhaustion,
 )
@@ -41,7 +42,12 @@ class Kernels:
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):
             raise AttributeError(name)
-        kernel = partial(getattr(self._module, name), self._partials)
+        function, partials = getattr(self._module, name), self._partials
+        kernel = (
+            function.bind(partials)
+            if isinstance(function, Threaded)
+            else partial(function, partials)
+        )
         setattr(self, name, kernel)
         return kernel
 
@@ -89,6 +95,16 @@ class CpuBackend:
     multicolor_from_rows = math.inf
     amg_from_rows: float = 2_000
 
+    finite_test = staticmethod(FiniteTest)
+    permute = staticmethod(permuting.permute)
+    triangle = staticmethod(permuting.triangle)
+    transpose = staticmethod(permuting.transpose)
+    product_pattern = staticmethod(product.pattern)
+    product_values = staticmethod(product.values)
+    matrix = staticmethod(CsrMatrix)
+    triangular_solver = staticmethod(Substitution)
+    tridiagonal_solver = staticmethod(BandedLu)
+
     @contextmanager
     def active(self) -> Iterator[None]:
         try:
@@ -117,9 +133,6 @@ class CpuBackend:
 
     def pinned_buffer(self, length: int, dtype: DType, direct: bool) -> _PinnedBuffer:
         return _PinnedBuffer(np.zeros(length, dtype))
-
-    def finite_test(self) -> FiniteTest:
-        return FiniteTest()
 
     def to_sparse(self, csr: Csr) -> Any:
         return sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)
@@ -151,15 +164,6 @@ class CpuBackend:
         position = int(firsts.min(initial=csr.nnz))
         return None if position == csr.nnz else position
 
-    def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
-        return permuting.permute(csr, order, position)
-
-    def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
-        return permuting.triangle(csr, lower, strict)
-
-    def transpose(self, csr: Csr) -> Csr:
-        return permuting.transpose(csr)
-
     def transposed_positions(self, csr: Csr) -> Csr:
         return permuting.transpose(csr.with_values(np.arange(csr.nnz, dtype=np.int32)))
 
@@ -168,42 +172,34 @@ class CpuBackend:
         np.cumsum(counts, out=totals[1:])
         return totals, int(totals[-1])
 
-    def product_pattern(self, left: Csr, right: Csr, most_entries: int) -> Csr | None:
-        return product.pattern(left, right, most_entries)
-
-    def product_values(self, left: Csr, right: Csr, pattern: Csr) -> Array:
-        return product.values(left, right, pattern)
-
     def levels(self, csr: Csr, lower: bool) -> Array:
         return level_schedule.levels(csr.indptr, csr.indices, lower)
 
     def colors(self, csr: Csr) -> Array:
         return level_schedule.colors(csr.indptr, csr.indices)
 
-    def matrix(self, csr: Csr) -> CsrMatrix:
-        return CsrMatrix(csr)
-
-    def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> Substitution:
-        return Substitution(csr, layout)
-
-    def in_turn(self, first: TriangularSolver, second: TriangularSolver, between: Array) -> None:
+    def in_turn(self, first: TriangularSolver, second: TriangularSolver) -> None:
         return None
-
-    def tridiagonal_solver(self, bands: Array) -> BandedLu:
-        return BandedLu(bands)
 
     def factorizer(
         self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
     ) -> RowFactorizer:
         return RowFactorizer(kind, csr, boost)  # on full blocks, the block form is the scalar one
 
-    def kernels(self, family: str, n: int, dtype: DType, sums: int = 2, width: int = 1) -> Kernels:
-        return (Kernels if width == 1 else BatchKernels)(family, partial_sums(n, dtype, sums))
+    def kernels(
+        self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1
+    ) -> Family:
+        return cast(
+            Family,
+            (Kernels if width == 1 else BatchKernels)(
+                file_of(family), partial_sums(n, dtype, sums)
+            ),
+        )
 
     def row_kernels(
-        self, family: str, csr: Csr, dtype: DType, entries_a_lane: float = 4
-    ) -> RowKernels:
-        return RowKernels(family, csr)
+        self, family: type[Family], csr: Csr, dtype: DType, entries_a_lane: float = 4
+    ) -> Family:
+        return cast(Family, RowKernels(file_of(family), csr))
 
     def monitor(self, width: int) -> Array:
         return self.vector_block(2, width, np.dtype(np.int64))
@@ -214,7 +210,7 @@ class CpuBackend:
         monitor: Array,
         square: Array,
         coefficients: Array,
-        capturable: bool,
+        is_recordable: bool,
         in_pairs: bool,
     ) -> HostLoop:
         return HostLoop(step, monitor, square, coefficients)

@@ -69,8 +69,3 @@ def weighted(diagonal: Array, i: int, value: Scalar) -> Scalar:
 def entries(indptr: Array, row: int) -> range:
     """The places of a row's entries; unsigned, as in `bounds`."""
     return range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-
-
-def columns_of(batch: Array) -> list[Array]:
-    """A batch is in Fortran order, so that its columns are plain vectors."""
-    return [batch] if batch.ndim == 1 else list(batch.T)

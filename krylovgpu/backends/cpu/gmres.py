@@ -1,4 +1,4 @@
-"""The fused steps of GMRES; the twin of `gmres.cu`. The formulas stand in `solvers/methods/gmres.py`."""
+"""The fused steps of GMRES; the twin of `gmres.cu`. The formulas stand with the method."""
 
 import math
 

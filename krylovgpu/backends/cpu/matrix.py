@@ -5,7 +5,7 @@ on, as along the lines of a grid. A run's values are stored diagonal by diagonal
 needs no indices and is vectorised. Every row is still summed from left to right.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numba import prange
@@ -14,32 +14,35 @@ from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.common import abs1, add_up, bounds, partial_sums
 from krylovgpu.backends.cpu.threads import CHUNK_ROWS, serial, threaded
 from krylovgpu.backends.cpu.vectors import chunk_dots
-from krylovgpu.backends.protocol import Relaxation
+from krylovgpu.backends.protocol import ApplyWithDots, Relaxation
 
 _SHORTEST_RUN = 12
 
 
 class CsrMatrix:
-    capturable = True
-
     def __init__(self, csr: Csr) -> None:
         self._csr = csr.pattern().with_values(np.empty_like(csr.values))
         self._arrays = unsigned_arrays(self._csr)
         self._run_lengths = _find_runs(*self._arrays[:2])
-        self._partials = partial_sums(csr.n, csr.dtype).reshape(-1, 1, 2)
+        self._partials = partial_sums(csr.n, csr.dtype)
         self.set_values(csr)
 
-    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+    def bind(self, width: int = 1) -> ApplyWithDots:
         # One build serves every use: the sums cost far less than compiling a second would.
-        xs, ys = _by_columns(x), _by_columns(y)
-        ws = ys if w is None else _by_columns(w)
-        if self._partials.shape[1] != len(xs):
-            self._partials = np.zeros((len(self._partials), len(xs), 2), self._partials.dtype)
-        sums = np.empty((len(xs), 2), self._partials.dtype) if w is None else _by_columns(sums)
-        _multiply(self._partials, self._run_lengths, *self._arrays, xs, ys, ws, sums)
+        partials = np.zeros((len(self._partials), width, 2), self._partials.dtype)
+        kernel = partial(_multiply.bind(partials), self._run_lengths, *self._arrays)
+        unwanted = np.empty((2, width), partials.dtype, "F").squeeze()
 
-    def multiply_magnitudes(self, x: Array, y: Array) -> None:
-        _multiply_magnitudes(self._partials, self._run_lengths, *self._arrays, x, y)
+        def multiply(x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+            if w is None:
+                w, sums = y, unwanted
+            kernel(x, y, w, sums)
+
+        return multiply
+
+    def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        stored = (self._run_lengths, *self._arrays)
+        _multiply_with_magnitudes(self._partials, *stored, x, y, magnitudes)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         # Empty arrays stand for absent ones, so that one build serves every use.
@@ -70,7 +73,7 @@ class CsrMatrix:
 
 
 def _by_columns(batch: Array) -> Array:
-    """A row for each vector. A chunk of the matrix stays in cache while it multiplies them all."""
+    """A row for each vector."""
     return batch.T if batch.ndim == 2 else batch.reshape(1, len(batch))
 
 
@@ -119,17 +122,26 @@ def _multiply(
     w: Array,
     sums: Array,
 ) -> None:
+    """A chunk of the matrix stays in cache while it multiplies all columns."""
     for chunk in prange(len(partials)):
-        first, last = bounds(chunk, y.shape[1])
-        for j in range(len(y)):
-            _multiply_rows(first, last, run_lengths, indptr, indices, values, x[j], y[j])
-            partials[chunk, j, 0], partials[chunk, j, 1] = chunk_dots(first, last, w[j], y[j])
-    for j in range(len(y)):
-        add_up(partials[:, j], sums[j], 2)
+        first, last = bounds(chunk, len(y))
+        for j in range(partials.shape[1]):
+            xj, yj, wj = _column(x, j), _column(y, j), _column(w, j)
+            _multiply_rows(first, last, run_lengths, indptr, indices, values, xj, yj)
+            partials[chunk, j, 0], partials[chunk, j, 1] = chunk_dots(first, last, wj, yj)
+    for j in range(partials.shape[1]):
+        add_up(partials[:, j], _column(sums, j), 2)
+
+
+@serial
+def _column(vectors: Array, j: int) -> Array:
+    if vectors.ndim == 1:
+        return vectors
+    return vectors.T[j]
 
 
 @threaded(reorder_sums=False)
-def _multiply_magnitudes(
+def _multiply_with_magnitudes(
     chunks: Array,
     run_lengths: Array,
     indptr: Array,
@@ -137,14 +149,16 @@ def _multiply_magnitudes(
     values: Array,
     x: Array,
     y: Array,
+    magnitudes: Array,
 ) -> None:
     for chunk in prange(len(chunks)):
         first, last = bounds(chunk, len(y))
-        _multiply_magnitudes_of_rows(first, last, run_lengths, indptr, indices, values, x, y)
+        _multiply_rows(first, last, run_lengths, indptr, indices, values, x, y)
+        _magnitudes_of_rows(first, last, run_lengths, indptr, indices, values, x, magnitudes)
 
 
 @serial
-def _multiply_magnitudes_of_rows(
+def _magnitudes_of_rows(
     row: np.uint64,
     last: np.uint64,
     run_lengths: Array,

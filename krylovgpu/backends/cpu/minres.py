@@ -1,4 +1,4 @@
-"""The fused steps of MINRES; the twin of `minres.cu`. The formulas stand in `solvers/methods/minres.py`."""
+"""The fused steps of MINRES; the twin of `minres.cu`. The formulas stand with the method."""
 
 import math
 

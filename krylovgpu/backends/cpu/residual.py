@@ -21,22 +21,10 @@ def row_scales(rows: Rows, indptr: Array, values: Array, scales: Array) -> None:
 
 
 @threaded(reorder_sums=False)
-def subtract(partials: Array, b: Array, x: Array, r: Array, sums: Array) -> None:
-    """r = b − r, or NaN where x is not finite;  sums₀ = ‖r‖²"""
-    for chunk in prange(len(partials)):
-        first, last = bounds(chunk, len(r))
-        total = 0.0
-        for i in range(first, last):
-            r[i] = b[i] - r[i] + 0.0 * x[i]
-            total += abs2(r[i])
-        partials[chunk, 0] = total
-    add_up(partials, sums, 1)
-
-
-@threaded(reorder_sums=False)
-def drop_rounding(
+def subtract(
     partials: Array,
     b: Array,
+    x: Array,
     r: Array,
     level: float,
     scales: Array,
@@ -44,19 +32,24 @@ def drop_rounding(
     kept: Array,
     sums: Array,
 ) -> None:
-    """kept = r, or 0 where |r| ≤ level · (|A| |x| + |b|); it comes in as |A| |x|
+    """r = b − r, or NaN where x is not finite;  sums₀ = ‖r‖².  Then, if there are scales D:
 
-    sums = factor² · (‖D⁻¹ kept‖², ‖D⁻¹(r − kept)‖², ‖D⁻¹b‖²), with D = scales
+    kept = r, or 0 where |r| ≤ level · (|A| |x| + |b|); it comes in as |A| |x|
+    sums₁,₂,₃ = factor² · (‖D⁻¹ kept‖², ‖D⁻¹(r − kept)‖², ‖D⁻¹b‖²)
     """
     for chunk in prange(len(partials)):
         first, last = bounds(chunk, len(r))
-        of_kept, of_dropped, of_b = 0.0, 0.0, 0.0
+        of_r, of_kept, of_dropped, of_b = 0.0, 0.0, 0.0, 0.0
         for i in range(first, last):
-            is_rounding = abs1(r[i]) <= level * (kept[i].real + abs1(b[i])) < math.inf
-            square = abs2(r[i] / scales[i] * factor)
-            kept[i] = 0 if is_rounding else r[i]
-            of_kept += 0.0 if is_rounding else square
-            of_dropped += square if is_rounding else 0.0
-            of_b += abs2(b[i] / scales[i] * factor)
-        partials[chunk, 0], partials[chunk, 1], partials[chunk, 2] = of_kept, of_dropped, of_b
-    add_up(partials, sums, 3)
+            r[i] = b[i] - r[i] + 0.0 * x[i]
+            of_r += abs2(r[i])
+            if scales is not None:
+                is_rounding = abs1(r[i]) <= level * (kept[i].real + abs1(b[i])) < math.inf
+                square = abs2(r[i] / scales[i] * factor)
+                kept[i] = 0 if is_rounding else r[i]
+                of_kept += 0.0 if is_rounding else square
+                of_dropped += square if is_rounding else 0.0
+                of_b += abs2(b[i] / scales[i] * factor)
+        partials[chunk, 0], partials[chunk, 1] = of_r, of_kept
+        partials[chunk, 2], partials[chunk, 3] = of_dropped, of_b
+    add_up(partials, sums, 4)

@@ -5,6 +5,7 @@ import platform
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from types import FunctionType
 from typing import Any, TypeAlias, cast
@@ -110,35 +111,40 @@ def by_rows(n: int, entries: int, kernel: Callable[..., None], *arguments: Any) 
         list(pool.map(lambda rows: kernel(rows, *arguments), shares))
 
 
-def threaded(*, reorder_sums: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Compile a kernel whose first argument has a row of partial sums for each chunk of rows.
+class Threaded:
+    """A kernel whose first argument has a row of partial sums for each chunk of rows.
 
     Small systems run a serial build, which compiles and starts several times faster.
-    `reorder_sums` lets the compiler vectorise sums; NaN and infinity keep their meaning.
     """
-    fastmath = {"reassoc"} if reorder_sums else False
 
-    def compile_twice(function: Callable[..., None]) -> Callable[..., None]:
+    def __init__(self, function: Callable[..., None], reorder_sums: bool) -> None:
         # Numba tells builds apart by name, not by options.
         twin = FunctionType(function.__code__, cast(FunctionType, function).__globals__)
         twin.__qualname__ = f"{function.__qualname__}_threaded"
-        on_one_thread = _compile(function, fastmath=fastmath)
-        on_all_threads = _compile(twin, parallel=True, fastmath=fastmath)
+        fastmath, self.py_func = {"reassoc"} if reorder_sums else False, function
+        self._on_one_thread = _compile(function, fastmath=fastmath)
+        self._on_all_threads = _compile(twin, parallel=True, fastmath=fastmath)
 
-        def launch(partials: Array, *arguments: Any) -> None:
-            if len(partials) >= _THREADED_FROM_CHUNKS and _threads > 1:
-                with _launch_lock:
-                    if not _pool_started:
-                        _start_pool()
-                    if _threads < numba.config.NUMBA_NUM_THREADS:
-                        numba.set_num_threads(_threads)
-                    on_all_threads(partials, *arguments)
-            else:
-                on_one_thread(partials, *arguments)
+    def bind(self, partials: Array) -> Callable[..., None]:
+        return partial(
+            self._on_one_thread if len(partials) < _THREADED_FROM_CHUNKS else self, partials
+        )
 
-        return launch
+    def __call__(self, partials: Array, *arguments: Any) -> None:
+        if len(partials) < _THREADED_FROM_CHUNKS or _threads == 1:
+            self._on_one_thread(partials, *arguments)
+            return
+        with _launch_lock:
+            if not _pool_started:
+                _start_pool()
+            if _threads < numba.config.NUMBA_NUM_THREADS:
+                numba.set_num_threads(_threads)
+            self._on_all_threads(partials, *arguments)
 
-    return compile_twice
+
+def threaded(*, reorder_sums: bool) -> Callable[[Callable[..., None]], Threaded]:
+    """`reorder_sums` lets the compiler vectorise sums; NaN and infinity keep their meaning."""
+    return partial(Threaded, reorder_sums=reorder_sums)
 
 
 def describe() -> str:

@@ -1,8 +1,8 @@
 """A GPU's implementation of `Backend`. All work goes to CuPy's current stream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import numpy as np
@@ -18,11 +18,11 @@ from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
 from krylovgpu.backends.cuda.matrix import store
 from krylovgpu.backends.cuda.pinned_buffer import PinnedBuffer
 from krylovgpu.backends.cuda.report import Report
+from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
-    Apply,
     Boost,
     Factorization,
-    Matrix,
+    Family,
     TriangleLayout,
     TriangularSolver,
     exhaustion,
@@ -38,6 +38,19 @@ class CudaBackend:
     triangular_methods: tuple[str, ...] = ("cusparse", "native")
     multicolor_from_rows: float = 20_000
     amg_from_rows: float = 400_000
+
+    pinned_buffer = staticmethod(PinnedBuffer)
+    finite_test = staticmethod(FiniteTest)
+    transposed_positions = staticmethod(counting.transposed_positions)
+    product_pattern = staticmethod(product.pattern)
+    product_values = staticmethod(product.values)
+    levels = staticmethod(level_schedule.levels)
+    colors = staticmethod(level_schedule.colors)
+    matrix = staticmethod(store)
+    in_turn = staticmethod(substitution.in_turn)
+    tridiagonal_solver = staticmethod(Gtsv)
+    monitor = staticmethod(new_monitor)
+    loop = staticmethod(DeviceLoop)
 
     def __init__(self, index: int) -> None:
         count = cupy.cuda.runtime.getDeviceCount()
@@ -77,12 +90,6 @@ class CudaBackend:
 
     def assign(self, target: Array, host: Array) -> None:
         target.set(host)
-
-    def pinned_buffer(self, length: int, dtype: DType, direct: bool) -> PinnedBuffer:
-        return PinnedBuffer(length, dtype, direct)
-
-    def finite_test(self) -> FiniteTest:
-        return FiniteTest()
 
     def to_sparse(self, csr: Csr) -> Any:
         from cupyx.scipy.sparse import csr_matrix
@@ -155,26 +162,8 @@ class CudaBackend:
         sources = counting.transposed_positions(csr)
         return sources.with_values(csr.values[sources.values])
 
-    def transposed_positions(self, csr: Csr) -> Csr:
-        return counting.transposed_positions(csr)
-
     def prefix_sum(self, counts: Array) -> tuple[Array, int]:
         return counting.prefix_sum(counts)[:2]
-
-    def product_pattern(self, left: Csr, right: Csr, most_entries: int) -> Csr | None:
-        return product.pattern(left, right, most_entries)
-
-    def product_values(self, left: Csr, right: Csr, pattern: Csr) -> Array:
-        return product.values(left, right, pattern)
-
-    def levels(self, csr: Csr, lower: bool) -> Array:
-        return level_schedule.levels(csr, lower)
-
-    def colors(self, csr: Csr) -> Array:
-        return level_schedule.colors(csr)
-
-    def matrix(self, csr: Csr) -> Matrix:
-        return store(csr)
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver:
         if layout.method == "native" or (
@@ -183,37 +172,20 @@ class CudaBackend:
             return substitution.Substitution(csr, layout)
         return CusparseTriangle(csr, layout.lower, layout.unit)
 
-    def in_turn(
-        self, first: TriangularSolver, second: TriangularSolver, between: Array
-    ) -> Apply | None:
-        return substitution.in_turn(first, second, between)
-
-    def tridiagonal_solver(self, bands: Array) -> Gtsv:
-        return Gtsv(bands)
-
     def factorizer(
         self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
     ) -> CusparseFactorizer:
         return CusparseFactorizer(kind, csr, block, boost)
 
-    def kernels(self, family: str, n: int, dtype: DType, sums: int = 2, width: int = 1) -> Kernels:
-        return Kernels(family, n * width, dtype, sums, width)
+    def kernels(
+        self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1
+    ) -> Family:
+        return cast(Family, Kernels(file_of(family), n * width, dtype, sums, width))
 
     def row_kernels(
-        self, family: str, csr: Csr, dtype: DType, entries_a_lane: float = 4
-    ) -> RowKernels:
-        return RowKernels(family, csr.n, dtype, lanes_for(csr.mean_length / entries_a_lane))
-
-    def monitor(self, width: int) -> Array:
-        return new_monitor(width)
-
-    def loop(
-        self,
-        step: Callable[[], None],
-        monitor: Array,
-        square: Array,
-        coefficients: Array,
-        capturable: bool,
-        in_pairs: bool,
-    ) -> DeviceLoop:
-        return DeviceLoop(step, monitor, square, coefficients, capturable, in_pairs)
+        self, family: type[Family], csr: Csr, dtype: DType, entries_a_lane: float = 4
+    ) -> Family:
+        return cast(
+            Family,
+            RowKernels(file_of(family), csr.n, dtype, lanes_for(csr.mean_length / entries_a_lane)),
+        )

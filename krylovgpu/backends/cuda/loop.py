@@ -46,7 +46,7 @@ class DeviceLoop:
         monitor: Array,
         square: Array,
         coefficients: Array,
-        capturable: bool,
+        is_recordable: bool,
         in_pairs: bool,
     ) -> None:
         self._step, self._monitor, self._columns = step, monitor, list(monitor)
@@ -55,9 +55,9 @@ class DeviceLoop:
         self._graph: graph.WhileGraph | None = None
         self._in_pairs = in_pairs
         self._rule, refusal = _stop_rule()
-        if capturable and refusal:
+        if is_recordable and refusal:
             self._leave_graph(refusal)
-        elif capturable:
+        elif is_recordable:
             step()  # loads every kernel, and lets libraries do their one-time work, unrecorded
             try:
                 self._graph = graph.record(self._record_step)

@@ -7,11 +7,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened, width_of
 from krylovgpu.backends.cuda.counting import prefix_sum
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, as_struct, lanes_for
 from krylovgpu.backends.cuda.report import Report
-from krylovgpu.backends.protocol import Matrix, Relaxation
+from krylovgpu.backends.protocol import ApplyWithDots, Matrix, Relaxation
 
 _SLICE_ROWS = 32
 _LONGEST_SLICED_ROW = 255  # lengths are stored in a byte
@@ -68,15 +68,11 @@ class _ByVector:
         self._made: dict[tuple[DType, int], Kernels] = {}
 
     def __getitem__(self, x: Array) -> Kernels:
-        key = vector_type, width = x.dtype, _width(x)
+        key = vector_type, width = x.dtype, width_of(x)
         if key not in self._made:
             name = "T" if vector_type == self._dtype else "Wide"
             self._made[key] = self._make(n=self._threads(width), width=width, VECTOR=name)
         return self._made[key]
-
-
-def _width(x: Array) -> int:
-    return 1 if x.ndim == 1 else x.shape[1]
 
 
 def _lanes(for_one_vector: int, width: int) -> int:
@@ -85,8 +81,6 @@ def _lanes(for_one_vector: int, width: int) -> int:
 
 class SlicedMatrix:
     """See `sliced.cu`, whose `Slices` ends with `columns`. It takes no more memory than CSR."""
-
-    capturable = True
 
     def __init__(self, csr: Csr, layout: str, *columns: Array) -> None:
         self._lengths, self._values = cupy.empty(csr.n, np.uint8), cupy.empty_like(csr.values)
@@ -100,11 +94,14 @@ class SlicedMatrix:
         self._kernels[self._values].set_pattern(self._slices, csr.indptr, csr.indices)
         self.set_values(csr)
 
-    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+    def bind(self, width: int = 1) -> ApplyWithDots:
+        return self._multiply
+
+    def _multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
         self._summing[x].multiply(self._slices, x, y, w, sums)
 
-    def multiply_magnitudes(self, x: Array, y: Array) -> None:
-        self._summing[x].multiply_magnitudes(self._slices, x, y)
+    def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        self._summing[x].multiply_with_magnitudes(self._slices, x, y, magnitudes)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         self._kernels[x].relax(self._slices, x, out, *how)
@@ -124,7 +121,7 @@ class SlicedMatrix:
 class CsrMatrix:
     """See `csr.cu`. It suits small matrices and uneven rows."""
 
-    capturable, layout = True, "csr"
+    layout = "csr"
 
     def __init__(self, csr: Csr, longest_row: int) -> None:
         self._csr = csr = csr.copy()
@@ -137,17 +134,21 @@ class CsrMatrix:
         )
         self._long_rows = _LongRows(csr, longest) if longest_row > longest else None
 
-    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
+    def bind(self, width: int = 1) -> ApplyWithDots:
+        return self._multiply
+
+    def _multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
         self._summing[x].multiply(*self._arguments(x), x, y, w, sums)
 
-    def multiply_magnitudes(self, x: Array, y: Array) -> None:
-        self._summing[x].multiply_magnitudes(*self._arguments(x, magnitudes=True), x, y)
+    def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        self._multiply(x, y)
+        self._summing[x].multiply_magnitudes(*self._arguments(x, magnitudes=True), x, magnitudes)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         self._kernels[x].relax(*self._arguments(x), x, out, *how)
 
     def _arguments(self, x: Array, magnitudes: bool = False) -> tuple[Any, ...]:
-        lane_bits = _lanes(self._lanes, _width(x)).bit_length() - 1
+        lane_bits = _lanes(self._lanes, width_of(x)).bit_length() - 1
         long_sums = self._long_rows.multiply(x, magnitudes) if self._long_rows else None
         return lane_bits, *self._arrays, long_sums
 
@@ -182,7 +183,7 @@ class _LongRows:
 
     def multiply(self, x: Array, magnitudes: bool) -> Array:
         """The product, in these rows alone."""
-        width = _width(x)
+        width = width_of(x)
         if width not in self._sums:
             self._sums[width] = [cupy.empty(size * width, self._wide) for size in self._sizes]
         of_segments, of_rows = self._sums[width]

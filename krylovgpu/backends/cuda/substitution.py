@@ -158,14 +158,14 @@ class _InPlace(NamedTuple):
         self.wait(b, x, x, None)
 
 
-def in_turn(first: TriangularSolver, second: TriangularSolver, between: Array) -> Apply | None:
+def in_turn(first: TriangularSolver, second: TriangularSolver) -> Apply | None:
     """Each solve marks the other's unknowns as awaited, which spares two launches of four."""
     if not (isinstance(first, Substitution) and isinstance(second, Substitution)):
         return None
     forward, backward = first.in_place_by_rows, second.in_place_by_rows
     if not (forward and backward):
         return None
-    forward.mark(between)
+    forward.mark(between := cupy.zeros(first._n, first._dtype))
 
     def solve(b: Array, x: Array) -> None:
         try:

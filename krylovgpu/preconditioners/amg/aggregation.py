@@ -9,6 +9,7 @@ from itertools import count
 import numpy as np
 
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.kernels import Aggregation
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.level import Level, conjugated, scaled
 
@@ -31,7 +32,7 @@ class Strength:
         self.is_scalar = block == 1 and level.modes.shape[1] == 1
         graph = _pulls(backend, level) if self.is_scalar else _block_norms(backend, level, block)
         self._pattern, self._nodes = (graph.indptr, graph.indices), graph.n
-        self._kernels = backend.row_kernels("aggregation", graph, graph.dtype)
+        self._kernels = backend.row_kernels(Aggregation, graph, graph.dtype)
         self._strongest = xp.empty(graph.n, np.float64)
         self.links, self._keys = xp.empty(graph.nnz, np.uint8), xp.empty(graph.n, np.uint32)
         self._kernels.find_strongest(*self._pattern, graph.values, _LEAST_SHARE, self._strongest)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.kernels import Cycle as CycleKernels
 from krylovgpu.backends.protocol import Apply, Backend, Relaxation
 from krylovgpu.preconditioners.amg.hierarchy import Operators
 from krylovgpu.preconditioners.amg.level import conjugated
@@ -40,7 +41,7 @@ class Cycle:
 
     def bind(self, width: int) -> Apply:
         batch, dtype = self._backend.vector_block, self.dtype
-        kernels = self._backend.kernels("cycle", len(self._scales), dtype, 0, width)
+        kernels = self._backend.kernels(CycleKernels, len(self._scales), dtype, 0, width)
         work = [
             _Vectors(*(batch(len(grid.weights), width, dtype) for _ in range(3)))
             for grid in self._grids

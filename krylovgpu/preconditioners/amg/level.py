@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.kernels import Scaling
 from krylovgpu.backends.protocol import Backend
 
 
@@ -32,7 +33,7 @@ class Level:
         """`diagonal` holds places in `A`; entries there count as zero up to `noise`."""
         roots, inverses = inverted_diagonal(backend, A, diagonal, noise)
         weights = backend.xp.empty_like(roots)
-        kernels = backend.row_kernels("scaling", A, A.dtype)
+        kernels = backend.row_kernels(Scaling, A, A.dtype)
         kernels.l1_weights(A.indptr, A.indices, A.values, roots, inverses, weights)
         return cls(A, modes, roots, inverses, weights)
 
@@ -49,7 +50,7 @@ class Transfer(Protocol):
 
 def inverted_diagonal(backend: Backend, A: Csr, places: Array, noise: float) -> tuple[Array, Array]:
     roots, inverses = (backend.xp.empty(A.n, A.dtype) for _ in range(2))
-    kernels = backend.kernels("scaling", A.n, A.dtype, sums=0)
+    kernels = backend.kernels(Scaling, A.n, A.dtype, sums=0)
     kernels.invert_diagonal(A.values, places, noise, roots, inverses)
     return roots, inverses
 
@@ -57,7 +58,7 @@ def inverted_diagonal(backend: Backend, A: Csr, places: Array, noise: float) -> 
 def scaled(backend: Backend, left: Array, A: Csr, right: Array) -> Csr:
     """``diag(left) A diag(right)``"""
     values = backend.xp.empty_like(A.values)
-    kernels = backend.row_kernels("scaling", A, A.dtype)
+    kernels = backend.row_kernels(Scaling, A, A.dtype)
     kernels.scale_entries(A.indptr, A.indices, A.values, left, right, values)
     return A.with_values(values)
 

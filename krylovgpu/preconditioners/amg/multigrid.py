@@ -5,18 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from krylovgpu.backends.arrays import Array, Csr, narrowed
+from krylovgpu.backends.arrays import Csr, narrowed
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
+from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from krylovgpu.preconditioners.amg.precision import obstacle_to_single
-from krylovgpu.preconditioners.base import BuiltPreconditioner
-from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.preconditioners.built import BuiltPreconditioner
 
 
-class Multigrid(Inverse):
+class Multigrid(Operator):
     """`settings` have their smoother and sweeps filled in. With `frozen`, updates pass it by."""
 
     def __init__(
@@ -28,6 +28,7 @@ class Multigrid(Inverse):
         choices: tuple[str, ...],
         frozen: bool = False,
     ) -> None:
+        super().__init__(backend, A.n, A.dtype)
         self.hierarchy, self._frozen = hierarchy, frozen
         operators = hierarchy.operators(A)
         precision = settings.precision
@@ -43,14 +44,10 @@ class Multigrid(Inverse):
         dtype = narrowed(A.dtype) if precision == "single" else A.dtype
         sweeps = smoothers.BY_NAME[settings.smoother](settings.sweeps)
         self._cycle = Cycle(backend, operators.narrow(dtype), sweeps)
-        self._apply = self._cycle.bind(1)
-        self.settings, self.label, self.notes = settings, repr(settings), choices + hierarchy.notes
+        self.label, self.notes = repr(settings), choices + hierarchy.notes
         self.rounds = dtype != A.dtype
 
-    def apply(self, r: Array, z: Array) -> None:
-        self._apply(r, z)
-
-    def bind(self, width: int) -> Apply:
+    def bind(self, width: int = 1) -> Apply:
         return self._cycle.bind(width)
 
     def stage(self, csr: Csr) -> Commit:
@@ -59,10 +56,9 @@ class Multigrid(Inverse):
         operators = self.hierarchy.operators(csr).narrow(self._cycle.dtype)
         return partial(self._cycle.set_values, operators)
 
-    def adjoint(self) -> Inverse:
+    def adjoint(self) -> Operator:
         mirrored = copy(self)
         mirrored._cycle = self._cycle.adjoint()
-        mirrored._apply = mirrored._cycle.bind(1)
         return mirrored
 
 
@@ -76,15 +72,15 @@ class BuiltMultigrid(BuiltPreconditioner):
         The entries of the matrices on all levels, over those of `A`.
     """
 
-    _inverse: Multigrid
+    _operator: Multigrid
 
     @property
     def levels(self) -> int:
-        return len(self._inverse.hierarchy.sizes)
+        return len(self._operator.hierarchy.sizes)
 
     @property
     def operator_complexity(self) -> float:
-        entries = [entries for _, entries in self._inverse.hierarchy.sizes]
+        entries = [entries for _, entries in self._operator.hierarchy.sizes]
         return sum(entries) / entries[0] if entries[0] else 1.0
 
     def __repr__(self) -> str:
@@ -94,6 +90,6 @@ class BuiltMultigrid(BuiltPreconditioner):
             f"operator complexity {self.operator_complexity:.2f}",
             f"  level {'rows':>12} {'entries':>14}",
         ]
-        for depth, (rows, entries) in enumerate(self._inverse.hierarchy.sizes):
+        for depth, (rows, entries) in enumerate(self._operator.hierarchy.sizes):
             lines.append(f"  {depth:>5} {rows:>12,} {entries:>14,}")
         return "\n".join(lines) + ">"

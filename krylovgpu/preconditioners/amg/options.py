@@ -16,12 +16,12 @@ from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from krylovgpu.preconditioners.amg.imported import ImportedLevels
 from krylovgpu.preconditioners.amg.modes import Modes, constant_modes
 from krylovgpu.preconditioners.amg.multigrid import BuiltMultigrid, Multigrid
-from krylovgpu.preconditioners.base import Precision, Preconditioner
 from krylovgpu.preconditioners.block_size import (
     check_block_size,
     require_whole_blocks,
     settle_block_size,
 )
+from krylovgpu.preconditioners.options import Precision, Preconditioner
 
 _LARGEST_BLOCK = 32
 _MOST_SWEEPS, _MOST_COARSE_ROWS = 100, 5000

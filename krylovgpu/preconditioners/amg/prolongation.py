@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.kernels import Prolongation
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.aggregation import Strength
 from krylovgpu.preconditioners.amg.galerkin import bounded_pattern
@@ -100,7 +101,7 @@ class SmoothedTransfer:
         """``modes = T coarse_modes``, where each row of T holds that row of the basis."""
         members, width = self._aggregates.members, modes.shape[1]
         basis, coarse_modes = modes.copy(), self._backend.xp.zeros((self.R.n, width), modes.dtype)
-        self._backend.row_kernels("prolongation", members, modes.dtype).orthonormalize(
+        self._backend.row_kernels(Prolongation, members, modes.dtype).orthonormalize(
             members.indptr, members.indices, width, _INDEPENDENT_FROM, basis, coarse_modes
         )
         return basis, coarse_modes
@@ -115,7 +116,7 @@ class _Smoothing:
         self._backend, self._filter = backend, (links, longest, aggregates.of_rows)
         xp, A, width = backend.xp, level.A, level.modes.shape[1]
         reached = xp.empty_like(A.indices)
-        kernels = backend.row_kernels("prolongation", A, A.dtype)
+        kernels = backend.row_kernels(Prolongation, A, A.dtype)
         kernels.reach(A.indptr, A.indices, *self._filter, reached)
         # A row for each aggregate with its coarse unknowns, and an empty one for none.
         size = aggregates.count * width
@@ -131,7 +132,7 @@ class _Smoothing:
             self.pattern.with_values(self._backend.xp.empty(self.pattern.nnz, basis.dtype)),
         )
         # A lane takes one entry of P, where in other kernels it takes about four.
-        kernels = self._backend.row_kernels("prolongation", P, A.dtype, entries_a_lane=1.25)
+        kernels = self._backend.row_kernels(Prolongation, P, A.dtype, entries_a_lane=1.25)
         kernels.smooth(
             *(A.indptr, A.indices, A.values, *self._filter),
             *(basis.shape[1], level.modes, basis, level.weights, damping),

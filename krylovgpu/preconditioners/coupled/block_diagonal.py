@@ -1,17 +1,17 @@
 """One preconditioner for each range of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from itertools import accumulate, pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, DType
-from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.errors import InputError
-from krylovgpu.preconditioners.base import BuiltPreconditioner, Preconditioner
-from krylovgpu.preconditioners.inverse import Inverse, in_callers_order
+from krylovgpu.operators.converted import converted
+from krylovgpu.operators.restricted import DirectSum
+from krylovgpu.preconditioners.built import BuiltPreconditioner
+from krylovgpu.preconditioners.options import Preconditioner
 
 
 class BlockDiagonal(BuiltPreconditioner):
@@ -29,26 +29,19 @@ class BlockDiagonal(BuiltPreconditioner):
 
     def __init__(self, *parts: BuiltPreconditioner | Iterable[BuiltPreconditioner]) -> None:
         self._parts = built = _checked(parts)
-        self._backend, self.device = built[0]._backend, built[0].device
-        self.dtype = np.result_type(*(part.dtype for part in built))
-        self.shape = (sum(part.shape[0] for part in built),) * 2
-        self._lock = _Together([part._lock for part in built])
-        with self._lock, self._backend.active():
-            self._inverse = self._stacked([part._inverse for part in built])
+        self._backend, dtype = built[0]._backend, np.result_type(*(part.dtype for part in built))
+        whole = DirectSum(*(converted(part._operator, dtype) for part in built))
+        self._hold(whole, _Together([part._lock for part in built]))
 
     def update(self, A: Any) -> None:
         raise InputError("a BlockDiagonal has no matrix of its own; update each of its parts")
 
-    def _transposed(self) -> Inverse:
-        return self._stacked([part._transposed() for part in self._parts])
+    @property
+    def _updates(self) -> int:  # type: ignore[override]
+        return sum(part._updates for part in self._parts)
 
-    def _stacked(self, inverses: list[Inverse]) -> Inverse:
-        backend, dtype, sizes = self._backend, self.dtype, [part.shape[0] for part in self._parts]
-        borrowed = [
-            in_callers_order(backend, part._borrow(dtype, inverse), dtype)
-            for part, inverse in zip(self._parts, inverses, strict=True)
-        ]
-        return _Stacked(backend, borrowed, sizes, dtype)
+    def _recipe(self) -> Callable[[], Any]:
+        return partial(BlockDiagonal, self._parts)
 
 
 def _checked(given: Sequence[Any]) -> list[BuiltPreconditioner]:
@@ -86,44 +79,3 @@ class _Together:
     def __exit__(self, *_: object) -> None:
         for lock in self.locks:
             lock.release()
-
-
-class _Stacked(Inverse):
-    def __init__(
-        self, backend: Backend, parts: list[Inverse], sizes: list[int], dtype: DType
-    ) -> None:
-        self._backend, self._parts, self._sizes, self._dtype = backend, parts, sizes, dtype
-        self._ranges = [slice(*bounds) for bounds in pairwise(accumulate(sizes, initial=0))]
-        self.label = f"BlockDiagonal([{', '.join(part.label for part in parts)}])"
-        self.capturable = all(part.capturable for part in parts)
-        self.rounds = any(part.rounds for part in parts)
-
-    @property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(f"part {k}: {note}" for k, p in enumerate(self._parts) for note in p.notes)
-
-    @property
-    def revision(self) -> int:  # type: ignore[override]
-        return sum(part.revision for part in self._parts)
-
-    def apply(self, r: Array, z: Array) -> None:
-        for part, rows in zip(self._parts, self._ranges, strict=True):
-            part.apply(r[rows], z[rows])
-
-    def bind(self, width: int) -> Apply | None:
-        backend, applies = self._backend, [part.bind(width) for part in self._parts]
-        if not all(applies):
-            return None
-        # Some rows of a batch are not contiguous on every back end.
-        buffers = [
-            [backend.vector_block(size, width, self._dtype) for _ in "rz"] for size in self._sizes
-        ]
-
-        def apply(r: Array, z: Array) -> None:
-            for k, part in enumerate(filter(None, applies)):
-                given, result = buffers[k]
-                backend.xp.copyto(given, r[self._ranges[k]])
-                part(given, result)
-                backend.xp.copyto(z[self._ranges[k]], result)
-
-        return apply

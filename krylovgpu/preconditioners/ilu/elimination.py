@@ -10,37 +10,37 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import PivotKind, ZeroPivotError
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_non_finite
-from krylovgpu.preconditioners.ilu.pattern import Arrangement
+from krylovgpu.preconditioners.ilu.pattern import FactorPattern
 from krylovgpu.triangular.triangle import Triangle
 
 
 class Elimination(ABC):
     """`lower` and `upper` are cut from the values that `factorize` returns. They leave out the rows
-    and columns that the arrangement condenses."""
+    and columns that the pattern eliminates."""
 
     lower: Triangle
     upper: Triangle
 
     def __init__(
-        self, settings: Any, backend: Backend, arrangement: Arrangement, arranged: Csr
+        self, settings: Any, backend: Backend, pattern: FactorPattern, filled: Csr
     ) -> None:
-        self.settings, self.backend, self.arrangement = settings, backend, arrangement
-        self._analyse(arranged)
+        self.settings, self.backend, self.pattern = settings, backend, pattern
+        self._analyse(filled)
 
     @abstractmethod
-    def _analyse(self, arranged: Csr) -> None:
+    def _analyse(self, filled: Csr) -> None:
         """All that depends on the pattern alone."""
 
     @abstractmethod
-    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+    def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
         """The factors' values in a new array, and the remedies that it took."""
 
-    def _uncondensed(self, triangle: Triangle) -> Triangle:
-        return triangle.trailing(self.backend, self.arrangement.condensed)
+    def _remaining(self, triangle: Triangle) -> Triangle:
+        return triangle.trailing(self.backend, self.pattern.eliminated)
 
-    def _pivot_positions(self, arranged: Csr, remedy: str) -> Array:
+    def _pivot_positions(self, filled: Csr, remedy: str) -> Array:
         user = type(self.settings).__name__
-        return require_diagonal(self.backend, arranged, user, remedy, self.arrangement.callers_row)
+        return require_diagonal(self.backend, filled, user, remedy, self.pattern.callers_row)
 
     def _failed_block(self, factors: Csr, pivots: Array, reported: int | None) -> range | None:
         """The rows of the first block that failed. cuSPARSE reports neither overflow nor NaN."""
@@ -52,14 +52,14 @@ class Elimination(ABC):
         row = min((row for row in rows if row is not None), default=None)
         if row is None:
             return None
-        size = self.arrangement.block
+        size = self.pattern.block
         return range(row - row % size, row - row % size + size)
 
     def _zero_pivot(self, row: int, kind: PivotKind, remedy: str) -> ZeroPivotError:
-        if self.arrangement.reordering:
+        if self.pattern.permutation:
             remedy += " Passing ordering='natural' may also avoid it."
         user = type(self.settings).__name__
-        return zero_pivot(user, self.arrangement.callers_row(row), kind, remedy)
+        return zero_pivot(user, self.pattern.callers_row(row), kind, remedy)
 
 
 def row_values(csr: Csr, row: int) -> Array:

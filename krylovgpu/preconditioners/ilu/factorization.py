@@ -8,16 +8,17 @@ from krylovgpu.backends.arrays import Csr, narrowed
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
-from krylovgpu.preconditioners.base import Precision, Preconditioner
+from krylovgpu.operators.operator import Operator
+from krylovgpu.operators.permuted import Permuted
 from krylovgpu.preconditioners.block_size import (
     check_block_size,
     require_whole_blocks,
     settle_block_size,
 )
 from krylovgpu.preconditioners.ilu.elimination import Elimination
-from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, Factored, Factors, LastColor
-from krylovgpu.preconditioners.ilu.pattern import Arrangement, OrderingName
-from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, Factors, LastColor
+from krylovgpu.preconditioners.ilu.pattern import FactorPattern, OrderingName
+from krylovgpu.preconditioners.options import Precision, Preconditioner
 from krylovgpu.sparse import ordering
 
 # Below this the factors stay in cache, and narrowing them gains nothing.
@@ -44,15 +45,15 @@ class Factorization(Preconditioner):
         """Whether a pivot may be missing."""
         return False
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Factored:
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         return self._set_up_blocks(backend, csr, 1, ())
 
-    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
-        return self._ordered_factors(backend, csr, 1, (), condense=True)
+    def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
+        return self._ordered_factors(backend, csr, 1, (), reduce=True)
 
     def _set_up_blocks(
         self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
-    ) -> Factored:
+    ) -> Operator:
         return self._ordered_factors(backend, csr, block, choices)
 
     def _ordered_factors(
@@ -61,24 +62,26 @@ class Factorization(Preconditioner):
         csr: Csr,
         block: int,
         choices: tuple[str, ...],
-        condense: bool = False,
-    ) -> Any:
-        """`Factors`, unless `condense` leaves only a diagonal."""
+        reduce: bool = False,
+    ) -> Operator:
+        """`Factors`, unless `reduce` leaves only a diagonal."""
 
-        def attempt(name: Any, reason: str) -> Inverse:
+        def attempt(name: Any, reason: str) -> Operator:
             settled, notes = replace(self, ordering=name), choices
             if reason:
                 notes += (f"chose {name} ordering: {reason}",)
             if self.precision == "auto" and self._gains_from_single(backend, csr, block, name):
                 settled = replace(settled, precision="single")
                 notes += ("keeps the factors in single precision; the solve keeps its own",)
-            arrangement = Arrangement(backend, csr, name, block, with_diagonal=self._boosts())
-            if condense:
-                arrangement.condense()
-            arranged = arrangement.arranged(csr)
-            elimination = self._elimination()(settled, backend, arrangement, arranged)
-            kind = LastColor if arrangement.leaves_one_color else Factors
-            return kind(elimination, arranged, notes)
+            pattern = FactorPattern(backend, csr, name, block, with_diagonal=self._boosts())
+            if reduce:
+                pattern.eliminate_first_color()
+            filled = pattern.matrix(csr)
+            elimination = self._elimination()(settled, backend, pattern, filled)
+            kind = LastColor if pattern.leaves_one_color else Factors
+            factors: Operator = kind(elimination, filled, notes)
+            factors.label = repr(settled)
+            return Permuted(pattern.permutation, factors) if pattern.permutation else factors
 
         if self.ordering != "auto":
             return attempt(self.ordering, "")
@@ -111,10 +114,10 @@ class BlockFactorization(Factorization):
         super().__post_init__()
         check_block_size(self.block_size, _LARGEST_BLOCK)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Factored:
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
         require_whole_blocks(csr, size)
         return replace(self, block_size=size)._set_up_blocks(backend, csr, size, notes)
 
-    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+    def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
         return self._set_up(backend, csr)

@@ -1,6 +1,5 @@
 """Incomplete factors in use: ``M = U⁻¹ L⁻¹``, its update, and its copies for users."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -9,124 +8,94 @@ from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
-from krylovgpu.preconditioners.base import BuiltPreconditioner
+from krylovgpu.operators.diagonal import Diagonal
+from krylovgpu.operators.operator import Operator
+from krylovgpu.operators.product import Product
+from krylovgpu.preconditioners.built import BuiltPreconditioner
 from krylovgpu.preconditioners.ilu.elimination import Elimination
-from krylovgpu.preconditioners.inverse import Diagonal, Inverse
+from krylovgpu.triangular.solve import TriangularSolve
 from krylovgpu.triangular.triangle import Triangle
 
 
-class Factored(Inverse):
-    """An inverse that can show its factors: ``L U ≈ A[rows][:, columns]``."""
-
-    @abstractmethod
-    def factor(self, lower: bool) -> Csr:
-        """With its whole diagonal."""
-
-    @abstractmethod
-    def orders(self) -> tuple[Array, Array]:
-        """Those of the rows and of the columns."""
-
-
-class TrianglePair(Factored):
+class TrianglePair(Operator):
     """Two triangles that are cut from one array of values."""
 
     def __init__(
         self, backend: Backend, lower: Triangle, upper: Triangle, values: Array, **layout: Any
     ) -> None:
-        self._backend, self.lower, self.upper, self.values = backend, lower, upper, values
-        self._forward = lower.solver(backend, values, **layout)
-        self._backward = upper.solver(backend, values, **layout)
-        self._apply = self.bind(1)
+        super().__init__(backend, lower.sources.n, values.dtype)
+        self._lower = TriangularSolve(backend, lower, values, **layout)
+        self._upper = TriangularSolve(backend, upper, values, **layout)
 
-    def apply(self, r: Array, z: Array) -> None:
-        self._apply(r, z)
+    def bind(self, width: int = 1) -> Apply:
+        together = width == 1 and self.backend.in_turn(self._lower.solver, self._upper.solver)
+        return together or Product(self._upper, self._lower).bind(width)
 
-    def bind(self, width: int) -> Apply:
-        between = self._backend.vector_block(self.lower.sources.n, width, self.values.dtype)
-        solvers = (self._forward, self._backward)
-        if width == 1 and (together := self._backend.in_turn(*solvers, between)):
-            return together
-        forward, backward = (s.solve if width == 1 else s.bind(width) for s in solvers)
-
-        def apply(r: Array, z: Array) -> None:
-            forward(r, between)
-            backward(between, z)
-
-        return apply
+    def adjoint(self) -> Operator:
+        return self if self.is_hermitian else Product(self._upper, self._lower).adjoint()
 
     def factor(self, lower: bool) -> Csr:
-        triangle = self.lower if lower else self.upper
-        factor = triangle.cut(self._backend, self.values)
-        return _with_unit_diagonal(self._backend, factor) if triangle.unit else factor
+        """With its whole diagonal."""
+        solve = self._lower if lower else self._upper
+        factor = solve.triangle.cut(self.backend, solve.values)
+        return _with_unit_diagonal(self.backend, factor) if solve.triangle.unit else factor
 
     def orders(self) -> tuple[Array, Array]:
-        natural = self._backend.xp.arange(self.lower.sources.n, dtype=np.int32)
-        return (natural, natural) if self.order is None else (self.order, self.order)
-
-    def conjugate_transposed(self) -> "TrianglePair":
-        backend = self._backend
-        lower, upper = (t.transposed(backend, conjugate=True) for t in (self.upper, self.lower))
-        return TrianglePair(backend, lower, upper, self.values)
+        """Those of the rows and of the columns: ``L U ≈ A[rows][:, columns]``."""
+        return (self.backend.xp.arange(self.n, dtype=np.int32),) * 2
 
 
 class Factors(TrianglePair):
     """The factors that an elimination gives, on its fixed pattern."""
 
-    def __init__(self, elimination: Elimination, arranged: Csr, choices: tuple[str, ...]) -> None:
+    def __init__(self, elimination: Elimination, filled: Csr, choices: tuple[str, ...]) -> None:
         self._elimination, self._choices = elimination, choices
-        values, remedies = elimination.factorize(arranged)
-        _describe(self, elimination, choices + remedies)
-        arrangement, single = elimination.arrangement, self.settings.precision == "single"
-        layout = {"block": arrangement.block, "groups": arrangement.groups, "single": single}
-        triangles = (elimination.lower, elimination.upper)
-        super().__init__(elimination.backend, *triangles, values, **layout)
+        values, remedies = elimination.factorize(filled)
+        pattern, settings = elimination.pattern, elimination.settings
+        single = settings.precision == "single"
+        layout = {"block": pattern.block, "groups": pattern.groups, "single": single}
+        super().__init__(
+            elimination.backend, elimination.lower, elimination.upper, values, **layout
+        )
+        self.notes, self.is_hermitian = choices + remedies, settings._needs_hermitian
 
     def stage(self, csr: Csr) -> Commit:
-        values, remedies = self._elimination.factorize(
-            self._elimination.arrangement.filled_out(csr)
-        )
-        lower, upper = (t.cut(self._backend, values) for t in (self.lower, self.upper))
+        filled = self._elimination.pattern.filled_out(csr)
+        values, remedies = self._elimination.factorize(filled)
+        commits = [solve.stage(filled.with_values(values)) for solve in (self._lower, self._upper)]
 
         def commit() -> None:
-            self._forward.set_values(lower.values)
-            self._backward.set_values(upper.values)
-            self.values, self.notes = values, self._choices + remedies
+            for commit_triangle in commits:
+                commit_triangle()
+            self.notes = self._choices + remedies
 
         return commit
 
 
 class LastColor(Diagonal):
-    """What is left of the factors of two colours when the first is condensed: their pivots."""
+    """What is left of the factors of two colours when the first is eliminated: their pivots."""
 
-    def __init__(self, elimination: Elimination, arranged: Csr, choices: tuple[str, ...]) -> None:
-        self._elimination, self._choices, self._backend = elimination, choices, elimination.backend
-        self.diagonal, remedies = self._inverted_pivots(arranged)
-        _describe(self, elimination, choices + remedies)
+    def __init__(self, elimination: Elimination, filled: Csr, choices: tuple[str, ...]) -> None:
+        self._elimination, self._choices = elimination, choices
+        diagonal, self.notes = self._inverted_pivots(filled)
+        super().__init__(elimination.backend, diagonal)
 
     def stage(self, csr: Csr) -> Commit:
-        diagonal, remedies = self._inverted_pivots(csr)
+        diagonal, notes = self._inverted_pivots(csr)
 
         def commit() -> None:
-            self.diagonal[:], self.notes = diagonal, self._choices + remedies
+            self.diagonal[:], self.notes = diagonal, notes
 
         return commit
 
-    def _inverted_pivots(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
-        lower, upper = self._elimination.lower, self._elimination.upper
-        values, remedies = self._elimination.factorize(arranged)
+    def _inverted_pivots(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
+        elimination = self._elimination
+        values, remedies = elimination.factorize(filled)
         with np.errstate(all="ignore"):
-            inverses = 1 / upper.cut(self._backend, values).values
-            if not lower.unit:
-                inverses /= lower.cut(self._backend, values).values
-        return inverses, remedies
-
-
-def _describe(inverse: Inverse, elimination: Elimination, notes: tuple[str, ...]) -> None:
-    settings, arrangement = elimination.settings, elimination.arrangement
-    inverse.settings, inverse.label, inverse.notes = settings, repr(settings), notes
-    if arrangement.reordering:
-        inverse.reordering, inverse.order = arrangement.reordering, arrangement.reordering.order
-    inverse.condensed = arrangement.condensed
+            inverses = 1 / elimination.upper.cut(elimination.backend, values).values
+            if not elimination.lower.unit:
+                inverses /= elimination.lower.cut(elimination.backend, values).values
+        return inverses, self._choices + remedies
 
 
 class BuiltFactorization(BuiltPreconditioner):
@@ -135,8 +104,6 @@ class BuiltFactorization(BuiltPreconditioner):
     The two permutations differ only after a matching. All four are copies, in the array library
     and the precision of `A`.
     """
-
-    _inverse: Factored
 
     @property
     def L(self) -> Any:
@@ -156,17 +123,20 @@ class BuiltFactorization(BuiltPreconditioner):
 
     def _export_order(self, axis: int) -> Array:
         with self._lock, self._backend.active():
-            order = self._inverse.orders()[axis].copy()
-            return backends.deliver(self._backend, order, self._home)
+            permutation, factors = self._unpermuted()
+            order = permutation.order if permutation else factors.orders()[axis]
+            return backends.deliver(self._backend, order.copy(), self._home)
 
     def _export_factor(self, lower: bool) -> Any:
         backend, home = self._backend, backends.get(self._home)
         with self._lock, backend.active():
-            factor = self._inverse.factor(lower)
-            arrays = (factor.indptr, factor.indices, factor.values)
-            factor = Csr(*(backends.deliver(backend, array, self._home) for array in arrays))
+            factor = self._unpermuted()[1].factor(lower)
+            factor = factor.mapped(lambda array: backends.deliver(backend, array, self._home))
         with home.active():
             return home.to_sparse(factor)
+
+    def _unpermuted(self) -> tuple[Any, Any]:
+        return self._operator.unpermuted()
 
 
 def _with_unit_diagonal(backend: Backend, csr: Csr) -> Csr:

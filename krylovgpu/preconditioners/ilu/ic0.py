@@ -75,18 +75,18 @@ class BlockIC0(BlockFactorization, IC0):
 class _Cholesky(Elimination):
     settings: IC0
 
-    def _analyse(self, arranged: Csr) -> None:
+    def _analyse(self, filled: Csr) -> None:
         backend = self.backend
-        self._pivot_positions(arranged, _NOT_DEFINITE)
-        self._half = Triangle.of(backend, arranged, lower=True)
-        half = self._half.cut(backend, arranged.values)
-        self._factorizer = backend.factorizer("ic0", half, self.arrangement.block)
-        self.lower = self._uncondensed(self._half.as_own_source(backend))
+        self._pivot_positions(filled, _NOT_DEFINITE)
+        self._half = Triangle.of(backend, filled, lower=True)
+        half = self._half.cut(backend, filled.values)
+        self._factorizer = backend.factorizer("ic0", half, self.pattern.block)
+        self.lower = self._remaining(self._half.as_own_source(backend))
         self.upper = self.lower.transposed(backend, conjugate=True)
 
-    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
+    def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
         factor, automatic = (
-            self._half.cut(self.backend, arranged.values),
+            self._half.cut(self.backend, filled.values),
             self.settings.shift == "auto",
         )
         pivots = factor.indptr[1:] - 1
@@ -95,7 +95,7 @@ class _Cholesky(Elimination):
         shifts = _AUTOMATIC_SHIFTS if automatic else (float(self.settings.shift),)
         for attempt, shift in enumerate(shifts if definite else shifts[:1]):
             if attempt:
-                factor = self._half.cut(self.backend, arranged.values)
+                factor = self._half.cut(self.backend, filled.values)
             if shift:
                 with np.errstate(over="ignore"):
                     factor.values[pivots] = shifted = (1 + shift) * diagonal

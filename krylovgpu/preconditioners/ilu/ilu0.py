@@ -11,11 +11,10 @@ from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend, Boost
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
+from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.ilu.elimination import Elimination, row_values
 from krylovgpu.preconditioners.ilu.factorization import BlockFactorization, Factorization
-from krylovgpu.preconditioners.ilu.factors import Factored
 from krylovgpu.preconditioners.ilu.matched import MatchedFactors
-from krylovgpu.preconditioners.inverse import Inverse
 from krylovgpu.triangular.triangle import Triangle
 
 _REMEDY = (
@@ -59,16 +58,16 @@ class ILU0(Factorization):
 
     def _set_up_blocks(
         self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
-    ) -> Factored:
+    ) -> Operator:
         factorize = partial(self._ordered_factors, backend, block=block, choices=choices)
         if self.matching:
             return MatchedFactors(backend, csr, type(self).__name__, factorize)
         return factorize(csr)
 
-    def _set_up_condensed(self, backend: Backend, csr: Csr) -> Inverse:
+    def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
         if self.matching or self._boosts():  # the diagonal of A may be unfit to divide by
             return self._set_up(backend, csr)
-        return super()._set_up_condensed(backend, csr)
+        return super()._set_up_reduced(backend, csr)
 
     def _elimination(self) -> type[Elimination]:
         return _Lu
@@ -108,17 +107,17 @@ def _checked_boost(boost: object) -> Boost:
 class _Lu(Elimination):
     settings: ILU0
 
-    def _analyse(self, arranged: Csr) -> None:
-        backend, block, boost = self.backend, self.arrangement.block, self.settings.boost
+    def _analyse(self, filled: Csr) -> None:
+        backend, block, boost = self.backend, self.pattern.block, self.settings.boost
         if boost is not None:
-            options.refuse_complex("the boost value", np.result_type(boost[1]), arranged.dtype)
-        self._pivots = self._pivot_positions(arranged, _REMEDY)
-        self._factorizer = backend.factorizer("ilu0", arranged.copy(), block, boost)
-        self.lower = self._uncondensed(Triangle.of(backend, arranged, lower=True, unit=True))
-        self.upper = self._uncondensed(Triangle.of(backend, arranged, lower=False))
+            options.refuse_complex("the boost value", np.result_type(boost[1]), filled.dtype)
+        self._pivots = self._pivot_positions(filled, _REMEDY)
+        self._factorizer = backend.factorizer("ilu0", filled.copy(), block, boost)
+        self.lower = self._remaining(Triangle.of(backend, filled, lower=True, unit=True))
+        self.upper = self._remaining(Triangle.of(backend, filled, lower=False))
 
-    def factorize(self, arranged: Csr) -> tuple[Array, tuple[str, ...]]:
-        factors = arranged.with_values(arranged.values.copy())
+    def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
+        factors = filled.with_values(filled.values.copy())
         reported = self._factorizer.factorize(factors.values)
         if rows := self._failed_block(factors, self._pivots, reported):
             row = next((row for row in rows if self._is_spoilt(factors, row)), rows[0])

@@ -16,10 +16,10 @@ from krylovgpu.errors import InputError, ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_non_finite, first_true
-from krylovgpu.preconditioners.base import Preconditioner
+from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, TrianglePair
-from krylovgpu.preconditioners.ilu.transformed import Replaceable, Transformed, matching_notes
-from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.preconditioners.ilu.pivoted import Pivoted, matching_notes
+from krylovgpu.preconditioners.options import Preconditioner
 from krylovgpu.sparse.matching import on_host, scale_and_match
 from krylovgpu.triangular.triangle import Triangle
 
@@ -68,23 +68,22 @@ class ILUT(Preconditioner):
     def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltFactorization:
         return BuiltFactorization(self, A, device, check)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Inverse:
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         return _ThresholdFactors(self, backend, csr)
 
 
-class _ThresholdFactors(Replaceable):
+class _ThresholdFactors(Pivoted):
     """Their pattern follows the values, so an update is a whole new set-up."""
 
-    settings: ILUT
-
     def __init__(self, settings: ILUT, backend: Backend, csr: Csr) -> None:
-        self.settings, self.label, self._backend = settings, repr(settings), backend
+        super().__init__(backend, csr.n, csr.dtype)
+        self.settings = settings
         if not settings.matching:
             require_diagonal(backend, csr, "ILUT", _NEEDS_MATCHING)
         self.stage(csr)()
 
     def stage(self, csr: Csr) -> Commit:
-        backend, A = self._backend, on_host(self._backend, csr)
+        backend, A = self.backend, on_host(self.backend, csr)
         rows, columns = scale_and_match(A, csr.dtype, "ILUT", self.settings.matching)
         notes = matching_notes(rows)
         matched = A[rows.order]
@@ -108,9 +107,7 @@ class _ThresholdFactors(Replaceable):
             backend, lower, Triangle.of(backend, factors, lower=False), factors.values
         )
         fill = f"fill {both.nnz / max(A.nnz, 1):.1f}: the factors hold {both.nnz:,} entries"
-        return self._replacement(
-            Transformed(backend, csr.dtype, pair, rows, columns), (*notes, fill)
-        )
+        return self._replacement(pair, rows, columns, (*notes, fill))
 
     def _factorize(self, B: Any, callers_rows: Array) -> tuple[Any, Array, Array]:
         """``L − I + U`` by rows, and the orders of the rows and the columns of `B` in it."""

@@ -11,8 +11,9 @@ from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, ZeroPivotError
 from krylovgpu.inputs.properties import zero_pivot
-from krylovgpu.preconditioners.ilu.factors import Factors
-from krylovgpu.preconditioners.ilu.transformed import Replaceable, Transformed, matching_notes
+from krylovgpu.operators.operator import Operator
+from krylovgpu.preconditioners.ilu.factors import TrianglePair
+from krylovgpu.preconditioners.ilu.pivoted import Pivoted, matching_notes
 from krylovgpu.sparse.matching import Lines, on_host, scale_and_match
 
 _REMEDY = "Pass boost=(tol, value) to replace small pivots, or use ILUT, which pivots."
@@ -52,44 +53,40 @@ class _Matching:
             raise zero_pivot(self.user, row, error.kind, _REMEDY) from None
 
 
-class MatchedFactors(Replaceable):
+class MatchedFactors(Pivoted):
     """An update keeps the matching and the analysis, unless they then meet a zero pivot."""
 
     def __init__(
-        self, backend: Backend, csr: Csr, user: str, factorize: Callable[[Csr], Factors]
+        self, backend: Backend, csr: Csr, user: str, factorize: Callable[[Csr], Operator]
     ) -> None:
-        self._backend, self._user, self._factorize = backend, user, factorize
+        super().__init__(backend, csr.n, csr.dtype)
+        self._user, self._factorize = user, factorize
         self._stage_anew(csr)()
 
     def stage(self, csr: Csr) -> Commit:
-        factors = self._factors
         try:
-            commit_factors = self._matching.give(
-                self._backend, csr, lambda matched: factors.stage(factors.staged(matched))
-            )
+            commit_factors = self._matching.give(self.backend, csr, self._factors.stage)
         except ZeroPivotError:
             return self._stage_anew(csr)
 
         def commit() -> None:
             commit_factors()
-            self.notes = matching_notes(self._matching.rows) + factors.notes
+            self.notes = matching_notes(self._matching.rows) + self._factors.notes
 
         return commit
 
     def _stage_anew(self, csr: Csr) -> Commit:
-        backend = self._backend
-        matching = _Matching.of(backend, csr, self._user)
-        factors = matching.give(backend, csr, self._factorize)
-        order = backend.to_host(factors.orders()[0])
-        rows, columns = matching.rows.then(order), matching.columns.then(order)
-        replace = self._replacement(
-            Transformed(backend, csr.dtype, factors, rows, columns),
-            matching_notes(matching.rows) + factors.notes,
-        )
+        matching = _Matching.of(self.backend, csr, self._user)
+        factors = matching.give(self.backend, csr, self._factorize)
+        rows, columns, (permutation, pair) = matching.rows, matching.columns, factors.unpermuted()
+        if permutation:
+            order = self.backend.to_host(permutation.order)
+            rows, columns = rows.then(order), columns.then(order)
+        assert isinstance(pair, TrianglePair)
+        replace = self._replacement(pair, rows, columns, matching_notes(matching.rows) + pair.notes)
 
         def commit() -> None:
             replace()
-            self._matching, self._factors = matching, factors
-            self.settings, self.label = factors.settings, factors.label
+            self._matching, self._factors, self.label = matching, factors, factors.label
 
         return commit

@@ -1,5 +1,6 @@
 """Scaling by small dense diagonal blocks."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
+from krylovgpu.backends.kernels import Vectors
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.inputs.properties import zero_pivot
 from krylovgpu.inputs.vectors import first_true
-from krylovgpu.preconditioners.base import Preconditioner
+from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.block_size import check_block_size, settle_block_size
-from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.preconditioners.options import Preconditioner
 
 _LARGEST_BLOCK = 64
 _REMEDY = "The diagonal block that holds this row is singular; try another block_size."
@@ -40,43 +42,42 @@ class BlockJacobi(Preconditioner):
     def __post_init__(self) -> None:
         check_block_size(self.block_size, _LARGEST_BLOCK)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Inverse:
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
         inverse = _InverseBlocks(backend, csr, size)
-        inverse.settings = replace(self, block_size=size)
-        inverse.label, inverse.notes = repr(inverse.settings), notes
+        inverse.label, inverse.notes = repr(replace(self, block_size=size)), notes
         return inverse
 
 
-class _InverseBlocks(Inverse):
+class _InverseBlocks(Operator):
     def __init__(self, backend: Backend, csr: Csr, size: int) -> None:
-        self._backend, self._size = backend, size
-        xp = backend.xp
-        rows = xp.arange(csr.n, dtype=np.int32)
-        self._positions = xp.column_stack(
+        super().__init__(backend, csr.n, csr.dtype)
+        self._size, rows = size, backend.xp.arange(csr.n, dtype=np.int32)
+        self._positions = backend.xp.column_stack(
             [backend.locate(csr, rows, rows - rows % size + c) for c in range(size)]
         )
         self._inverses = self._invert(csr)
-        self._kernels = backend.kernels("vectors", csr.n, csr.dtype)
 
-    def apply(self, r: Array, z: Array) -> None:
-        self._kernels.multiply_blocks(self._size, self._inverses, r, z)
-
-    def bind(self, width: int) -> Apply:
-        kernels = self._backend.kernels(
-            "vectors", len(self._positions), self._inverses.dtype, 0, width
-        )
+    def bind(self, width: int = 1) -> Apply:
+        kernels = self.backend.kernels(Vectors, self.n, self.dtype, 0, width)
         return partial(kernels.multiply_blocks, self._size, self._inverses)
 
+    def adjoint(self) -> Operator:
+        xp, size, mirrored = self.backend.xp, self._size, copy(self)
+        padded = xp.pad(self._inverses.reshape(size, self.n), [(0, 0), (0, -self.n % size)])
+        transposed = padded.reshape(size, -1, size).T.reshape(size, -1)
+        mirrored._inverses = transposed[:, : self.n].conj().ravel()
+        return mirrored
+
     def stage(self, csr: Csr) -> Commit:
-        return partial(self._backend.xp.copyto, self._inverses, self._invert(csr))
+        return partial(self.backend.xp.copyto, self._inverses, self._invert(csr))
 
     def _invert(self, csr: Csr) -> Array:
         """Gauss-Jordan elimination on all blocks at once; a short last one is padded with ones."""
-        xp, size, count = self._backend.xp, self._size, -(-csr.n // self._size)
+        xp, size, count = self.backend.xp, self._size, -(-csr.n // self._size)
         work = xp.tile(xp.eye(size, dtype=csr.dtype), (count, 1, 2))
         rows = work.reshape(count * size, 2 * size)[: csr.n]
-        rows[:, :size] = self._backend.take(csr.values, self._positions)
+        rows[:, :size] = self.backend.take(csr.values, self._positions)
         every = xp.arange(count)
         for c in range(size if count else 0):
             largest = c + xp.abs(work[:, c:, c]).argmax(axis=1)

@@ -1,7 +1,6 @@
 """Diagonal scaling."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,8 +11,9 @@ from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import invert_pivots, require_diagonal, take_diagonal
-from krylovgpu.preconditioners.base import Preconditioner
-from krylovgpu.preconditioners.inverse import Diagonal, Inverse
+from krylovgpu.operators.diagonal import Diagonal
+from krylovgpu.operators.operator import Operator
+from krylovgpu.preconditioners.options import Preconditioner
 
 _REMEDY = "Use GMRES with ILUT(), or for a saddle point MINRES with Jacobi(absolute=True)."
 
@@ -40,26 +40,19 @@ class Jacobi(Preconditioner):
     def __post_init__(self) -> None:
         options.flag("absolute", self.absolute)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Inverse:
-        inverse = _InverseDiagonal(backend, csr, _definite_weights if self.absolute else _weights)
-        inverse.label = repr(self)
-        return inverse
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
+        return _InverseDiagonal(backend, csr, _definite_weights if self.absolute else _weights)
 
 
 class _InverseDiagonal(Diagonal):
     def __init__(
         self, backend: Backend, csr: Csr, weights: Callable[[Backend, Csr], Array]
     ) -> None:
-        self._backend, self._invert = backend, partial(weights, backend)
-        self.diagonal = self._invert(csr)
+        super().__init__(backend, weights(backend, csr))
+        self._weights = weights
 
     def stage(self, csr: Csr) -> Commit:
-        return partial(self._backend.xp.copyto, self.diagonal, self._invert(csr))
-
-    def adjoint(self) -> Inverse:
-        mirrored = copy(self)
-        mirrored.diagonal = self.diagonal.conj()
-        return mirrored
+        return partial(self.backend.xp.copyto, self.diagonal, self._weights(self.backend, csr))
 
 
 def _weights(backend: Backend, csr: Csr) -> Array:
@@ -72,7 +65,7 @@ def _definite_weights(backend: Backend, csr: Csr) -> Array:
     sizes, complement = abs(take_diagonal(backend, wide)), xp.empty(csr.n)
     with np.errstate(all="ignore"):
         inverses = xp.where(sizes > 0, 1 / sizes, 0)
-        backend.matrix(wide.with_values(abs(wide.values) ** 2)).multiply(inverses, complement)
+        backend.matrix(wide.with_values(abs(wide.values) ** 2)).bind()(inverses, complement)
         weights = xp.where(sizes > 0, inverses, 1 / complement)
     is_usable = (weights > float(limits.tiny)) & (weights < float(limits.max))
     return xp.where(is_usable, weights, 1).astype(csr.dtype)

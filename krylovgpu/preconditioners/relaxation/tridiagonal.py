@@ -1,7 +1,7 @@
 """Line relaxation."""
 
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend, TridiagonalSolver
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import zero_pivot
-from krylovgpu.preconditioners.base import Preconditioner
-from krylovgpu.preconditioners.inverse import Inverse
+from krylovgpu.operators.operator import Operator
+from krylovgpu.operators.permuted import Permuted
+from krylovgpu.preconditioners.options import Preconditioner
+from krylovgpu.sparse.ordering import Permutation
 
 _FEWEST_ROWS = 3  # that cuSPARSE and LAPACK's wrapper take
 _REMEDY = "The line that holds this row is singular; try another stride, or GMRES with ILUT()."
@@ -43,52 +45,68 @@ class Tridiagonal(Preconditioner):
     def __post_init__(self) -> None:
         options.count("stride", self.stride, least=1)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Inverse:
-        lines = _Lines(backend, csr, min(int(self.stride), max(csr.n, 1)))
-        lines.label = repr(self)
-        return lines
-
-
-class _Lines(Inverse):
-    """Laid end to end, the lines make one tridiagonal system."""
-
-    def __init__(self, backend: Backend, csr: Csr, stride: int) -> None:
-        self._backend, xp = backend, backend.xp
-        rows = xp.arange(csr.n, dtype=np.int32)
-        if stride > 1:
-            self.order = rows = xp.argsort(rows % stride, kind="stable").astype(np.int32)
-        self._positions = xp.stack(
-            [backend.locate(csr, rows, rows + k * stride) for k in (-1, 0, 1)]
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
+        stride, rows = (
+            min(int(self.stride), max(csr.n, 1)),
+            backend.xp.arange(csr.n, dtype=np.int32),
         )
-        self._padded = xp.zeros((2, _FEWEST_ROWS), csr.dtype) if csr.n < _FEWEST_ROWS else None
-        self._solver = self._checked_solver(self._bands(csr))
+        if stride == 1:
+            return _Lines(backend, csr, rows, stride)
+        order = backend.xp.argsort(rows % stride, kind="stable").astype(np.int32)
+        permutation = Permutation(backend, csr, order)
+        return Permuted(permutation, _Lines(backend, permutation.apply(csr), order, stride))
 
-    def apply(self, r: Array, z: Array) -> None:
-        if self._padded is None:
-            self._solver.solve(r, z)
-            return
-        b, x = self._padded
-        b[: len(r)] = r
-        self._solver.solve(b, x)
-        z[...] = x[: len(z)]
 
-    def bind(self, width: int) -> Apply | None:
-        return self._solver.bind(width) if self._padded is None else None
+class _Lines(Operator):
+    """Laid end to end, in that `order`, the lines make one tridiagonal system."""
+
+    def __init__(self, backend: Backend, csr: Csr, order: Array, stride: int) -> None:
+        super().__init__(backend, csr.n, csr.dtype)
+        xp, self._order, self.takes_blocks = backend.xp, order, csr.n >= _FEWEST_ROWS
+        rows = xp.arange(csr.n, dtype=np.int32)
+        self._positions = xp.stack([backend.locate(csr, rows, rows + k) for k in (-1, 0, 1)])
+        is_end = xp.diff(order) != stride
+        self._positions[0, 1:][is_end] = self._positions[2, :-1][is_end] = -1
+        self._bands = self._cut(csr)
+        self._solver = self._checked_solver(self._bands)
+
+    def bind(self, width: int = 1) -> Apply:
+        if self.takes_blocks:
+            return self._solver.solve if width == 1 else self._solver.bind(width)
+        solve, (b, x) = self._solver.solve, self.backend.xp.zeros((2, _FEWEST_ROWS), self.dtype)
+
+        def apply_padded(r: Array, z: Array) -> None:
+            b[: len(r)] = r
+            solve(b, x)
+            z[...] = x[: len(z)]
+
+        return apply_padded
+
+    def adjoint(self) -> Operator:
+        xp, mirrored, (below, diagonal, above) = self.backend.xp, copy(self), self._bands.conj()
+        mirrored._bands = xp.stack([xp.roll(above, 1), diagonal, xp.roll(below, -1)])
+        mirrored._solver = self.backend.tridiagonal_solver(mirrored._bands)
+        return mirrored
 
     def stage(self, csr: Csr) -> Commit:
-        bands = self._bands(csr)
+        bands = self._cut(csr)
         self._checked_solver(bands)
-        return partial(self._solver.set_values, bands)
 
-    def _bands(self, csr: Csr) -> Array:
-        bands = self._backend.xp.zeros((3, max(csr.n, _FEWEST_ROWS)), csr.dtype)
+        def commit() -> None:
+            self._solver.set_values(bands)
+            self._bands = bands
+
+        return commit
+
+    def _cut(self, csr: Csr) -> Array:
+        bands = self.backend.xp.zeros((3, max(csr.n, _FEWEST_ROWS)), csr.dtype)
         bands[1] = 1
-        bands[:, : csr.n] = self._backend.take(csr.values, self._positions)
+        bands[:, : csr.n] = self.backend.take(csr.values, self._positions)
         return bands
 
     def _checked_solver(self, bands: Array) -> TridiagonalSolver:
         """`gtsv2` reports no pivots, so a trial solve finds out, and LAPACK then names the row."""
-        backend, xp = self._backend, self._backend.xp
+        backend, xp = self.backend, self.backend.xp
         solver, trial = backend.tridiagonal_solver(bands), xp.empty_like(bands[1])
         solver.solve(xp.ones_like(trial), trial)
         if xp.isfinite(trial).all():
@@ -97,6 +115,5 @@ class _Lines(Inverse):
 
         below, diagonal, above = backend.to_host(bands)
         pivots = get_lapack_funcs("gttrf", [diagonal])(below[1:], diagonal, above[:-1])[1]
-        place = int(np.abs(pivots[: self._positions.shape[1]]).argmin())
-        row = place if self.order is None else int(self.order[place])
+        row = int(self._order[int(np.abs(pivots[: self.n]).argmin())])
         raise zero_pivot("Tridiagonal", row, "numerical", _REMEDY)

@@ -1,7 +1,7 @@
 """When a solve may end."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from krylovgpu.inputs import options
 
 Norm: TypeAlias = Literal["guarded", "scaled", "unscaled"]
 
+_NORMS = get_args(Norm)
 GUARD = 1000  # under "guarded", the scaled residual may be this many times the tolerance
 
 
@@ -20,20 +21,28 @@ class Limits:
     rtol: float | None = None  # by the precision of the solve, which a wide `b` may raise
     atol: float = 0.0
     norm: str = "guarded"
+    # For a solve in several parts:
     never_worse: bool = False  # at `maxiter`, a last iterate that is worse than x0 is not returned
+    tripped: frozenset[int] = frozenset()  # columns whose guard did, in the part that gave x0
 
     @classmethod
     def default_for(cls, rows: int) -> "Limits":
         return cls(maxiter=max(1000, 10 * rows))
 
     def overridden(
-        self, rtol: float | None, atol: float | None, maxiter: int | None, norm: str | None
+        self,
+        rtol: float | None = None,
+        atol: float | None = None,
+        maxiter: int | None = None,
+        norm: str | None = None,
+        **parts: Any,
     ) -> "Limits":
         return Limits(
             self.maxiter if maxiter is None else options.count("maxiter", maxiter, least=0),
             self.rtol if rtol is None else options.non_negative("rtol", rtol),
             self.atol if atol is None else options.non_negative("atol", atol),
-            self.norm if norm is None else options.choice("norm", norm, get_args(Norm)),
+            self.norm if norm is None else options.choice("norm", norm, _NORMS),
+            **parts,
         )
 
     def require_rows(self, has_rows: bool) -> None:

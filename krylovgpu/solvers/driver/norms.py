@@ -1,9 +1,9 @@
 """The 2-norm, over the whole range of doubles."""
 
 import math
-from typing import Any
 
-from krylovgpu.backends.arrays import Array
+from krylovgpu.backends import kernels
+from krylovgpu.backends.arrays import Array, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 
@@ -18,14 +18,20 @@ def rescaling(square: float) -> float:
     return _RESCALE if square < smallest else 1 / _RESCALE if square > largest else 1.0
 
 
-def two_norm(
-    backend: Backend, ranks: Ranks, vector_kernels: Any, wide: Array, sums: Array
-) -> float:
-    def square(factor: float) -> float:
-        vector_kernels.scaled_square(wide, factor, sums)
-        ranks.total(backend, sums)
-        return float(backend.to_host(sums)[0].real)
+class TwoNorm:
+    """Over all ranks, of vectors of the widened type."""
 
-    plain = square(1.0)
-    factor = rescaling(plain)
-    return math.sqrt(plain if factor == 1 else square(factor)) / factor
+    def __init__(self, backend: Backend, ranks: Ranks, n: int, dtype: DType) -> None:
+        self._backend, self._ranks = backend, ranks
+        self._kernels = backend.kernels(kernels.Vectors, n, dtype)
+        self._sum = backend.vector_block(1, 1, widened(dtype))
+
+    def __call__(self, vector: Array) -> float:
+        plain = self._square(vector, 1.0)
+        factor = rescaling(plain)
+        return math.sqrt(plain if factor == 1 else self._square(vector, factor)) / factor
+
+    def _square(self, vector: Array, factor: float) -> float:
+        self._kernels.scaled_square(vector, factor, self._sum)
+        self._ranks.total(self._backend, self._sum)
+        return float(self._backend.to_host(self._sum)[0].real)

@@ -1,21 +1,21 @@
-"""The `nullspace` option: an orthonormal basis, and projections away from it."""
+"""The `nullspace` option: its orthonormal basis, and the test that it is one."""
 
-import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, DType, widened
-from krylovgpu.backends.protocol import Apply, Backend, Operator
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.errors import InputError
-from krylovgpu.inputs.operators import MatrixFree, UserFunction
+from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.inputs.options import refuse_complex
+from krylovgpu.inputs.system import System
 from krylovgpu.inputs.vectors import Vectors
-from krylovgpu.preconditioners.inverse import Inverse, Wrapper
-from krylovgpu.solvers.driver.norms import two_norm
-from krylovgpu.solvers.driver.system import System
+from krylovgpu.operators.given import Function, Stored
+from krylovgpu.operators.operator import Operator
+from krylovgpu.operators.projection import Projection
+from krylovgpu.solvers.driver.norms import TwoNorm
 
 _NAME = "nullspace"
 _INDEPENDENT_FROM = 1e-10  # of a vector's norm
@@ -34,114 +34,43 @@ def checked_vectors(backend: Backend, given: Any, n: int, dtype: DType) -> Array
 
 def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array) -> list[Array]:
     """A vector that depends on the earlier ones is left out."""
-    projector = Projector(backend, ranks, [], columns.shape[1], columns.dtype)
+    basis, norm = list[Array](), TwoNorm(backend, ranks, columns.shape[1], columns.dtype)
     for column in columns:
-        vector, norm = column.copy(), projector.norm(column)
-        for _ in range(2):
-            projector.apply(vector, vector)
-        if (left := projector.norm(vector)) > _INDEPENDENT_FROM * norm:
-            projector.basis.append(vector / left)
-    if not projector.basis and any(ranks.gather(columns.size)):
+        vector = column.copy()
+        for project in (
+            [Projection(backend, ranks, basis, columns.dtype).bind()] * 2 if basis else []
+        ):
+            project(vector, vector)
+        if (left := norm(vector)) > _INDEPENDENT_FROM * norm(column):
+            basis.append(vector / left)
+    if not basis and any(ranks.gather(columns.size)):
         raise InputError(f"{_NAME} holds only zeros")
-    return projector.basis
-
-
-class Projector:
-    """``x − Q Qᴴ x``, for vectors of one type, in batches of `width`."""
-
-    def __init__(
-        self,
-        backend: Backend,
-        ranks: Ranks,
-        basis: list[Array],
-        n: int,
-        dtype: DType,
-        width: int = 1,
-    ) -> None:
-        self.basis = [vector.astype(dtype, copy=False) for vector in basis]
-        self._backend, self._kernels = backend, backend.kernels("vectors", n, dtype, width=width)
-        self._ranks, self._share = ranks, backend.vector_block(1, width, widened(dtype))
-
-    def apply(self, x: Array, out: Array) -> None:
-        """`out` may be `x`."""
-        for vector in self.basis:
-            self._remove(vector, x, out)
-            x = out
-
-    def split(self, x: Array) -> float:
-        """Project one vector in place, and return the norm of what was removed."""
-        shares = []
-        for vector in self.basis:
-            self._remove(vector, x, x)
-            shares.append(abs(self._backend.to_host(self._share)[0]))
-        return math.hypot(*shares)
-
-    def norm(self, x: Array) -> float:
-        return two_norm(self._backend, self._ranks, self._kernels, x, self._share)
-
-    def _remove(self, vector: Array, x: Array, out: Array) -> None:
-        self._kernels.share_along(vector, x, self._share)
-        self._ranks.total(self._backend, self._share)
-        self._kernels.remove_share(vector, self._share, x, out)
-
-
-class Projected(Wrapper):
-    """Factors of a singular matrix amplify its null space hugely, so both sides are projected."""
-
-    def __init__(
-        self,
-        backend: Backend,
-        ranks: Ranks,
-        inner: Inverse,
-        basis: list[Array],
-        n: int,
-        dtype: DType,
-    ) -> None:
-        self._backend, self._ranks, self._shape = backend, ranks, (n, dtype)
-        self._basis = [vector.astype(dtype, copy=False) for vector in basis]
-        super().__init__(inner)
-
-    def _around(self, inner: Apply, width: int) -> Apply:
-        n, dtype = self._shape
-        projector = Projector(self._backend, self._ranks, self._basis, n, dtype, width)
-        projected = self._backend.vector_block(n, width, dtype)
-
-        def apply(r: Array, z: Array) -> None:
-            projector.apply(r, projected)
-            inner(projected, z)
-            projector.apply(z, z)
-
-        return apply
+    return basis
 
 
 def check_nullspace(
     backend: Backend, ranks: Ranks, basis: list[Array], system: System, dtype: DType
 ) -> None:
-    """The adjoint of an operator or of a distributed matrix is out of reach, and taken on trust."""
-    A, require_null = system.local, partial(_require_null, backend, ranks, basis)
+    """The adjoint of a function or of a distributed matrix is out of reach, and taken on trust."""
+    A, wide = system.local, basis[0].dtype
     if isinstance(A, UserFunction):
-        require_null("A", MatrixFree(backend, A, dtype), dtype)
+        _require_null(ranks, basis, "A", Function(backend, A, dtype), dtype)
         return
-    rounding, wide = max(A.dtype, dtype, key=lambda kind: np.finfo(kind).eps), basis[0].dtype
-    block = backend.matrix(A.astype(wide))
-    if system.coupling:
-        require_null("A", system.coupling.product(backend, wide, None)(block), rounding)
-        return
-    require_null("A", block, rounding)
-    if not A.found_hermitian:
-        adjoint = backend.transpose(A.astype(wide)).conjugated()
-        require_null("Aᴴ", backend.matrix(adjoint), rounding)
+    rounding = max(A.dtype, dtype, key=lambda kind: np.finfo(kind).eps)
+    block = Stored(backend, A.astype(wide))
+    whole = system.coupling.product(backend, wide, None)(block) if system.coupling else block
+    _require_null(ranks, basis, "A", whole, rounding)
+    if not (system.coupling or A.found_hermitian):
+        _require_null(ranks, basis, "Aᴴ", block.adjoint(), rounding)
 
 
-def _require_null(
-    backend: Backend, ranks: Ranks, basis: list[Array], name: str, A: Operator, dtype: DType
-) -> None:
+def _require_null(ranks: Ranks, basis: list[Array], name: str, A: Operator, dtype: DType) -> None:
     """Against what `A` makes of a vector with no pattern in it."""
-    xp, image = backend.xp, backend.xp.empty_like(basis[0])
-    norm = Projector(backend, ranks, [], len(image), image.dtype).norm
+    xp, image = A.backend.xp, A.backend.xp.empty_like(basis[0])
+    apply, norm = A.bind(), TwoNorm(A.backend, ranks, len(image), image.dtype)
 
     def gain(vector: Array) -> float:
-        A.multiply(vector, image)
+        apply(vector, image)
         return norm(image) / norm(vector)
 
     usual = gain(xp.sin(xp.arange(1.0, len(image) + 1) ** 2 + ranks.rank).astype(image.dtype))

@@ -7,19 +7,19 @@ drifted from the truth, and keeps sums in range whatever the size of `b`.
 
 import math
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any
 
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.protocol import Goal, Outcome, Steps
-from krylovgpu.errors import InputError
 from krylovgpu.inputs.vectors import power_of_two_near
 from krylovgpu.result import Diagnosis, Status
-from krylovgpu.solvers.driver.criteria import Reading, Scaled, ScaledReading, Start, Unscaled
+from krylovgpu.solvers.driver.criteria import Scaled, Start, Unscaled
 from krylovgpu.solvers.driver.engine import Run, Runs
 from krylovgpu.solvers.driver.limits import GUARD, Limits
 from krylovgpu.solvers.driver.observer import Observer
 from krylovgpu.solvers.driver.setup import Setup
-from krylovgpu.solvers.driver.true_residual import MOST_ROUNDING
+from krylovgpu.solvers.driver.true_residual import MOST_ROUNDING, Reading
 
 _FATAL = {
     Outcome.DIVERGED: Status.DIVERGED,
@@ -49,16 +49,15 @@ class Refinement:
     residuals are relative; `coefficients` holds those of each run.
     """
 
-    def __init__(self, setup: Setup, b: Array, limits: Limits, observer: Observer) -> None:
-        self._setup, self._b, self._limits, self._observer = setup, b, limits, observer
-        self._b_norm = setup.residual.norm(b)
-        if self._b_norm == math.inf:
-            raise InputError("the norm of b is too large for double precision; scale the system")
-        self._tolerance = limits.tolerance(self._b_norm, setup.dtype)
-        self._unscaled = Unscaled(setup, b, self._b_norm, self._tolerance)
+    def __init__(
+        self, setup: Setup, b: Array, b_norm: float, limits: Limits, observer: Observer
+    ) -> None:
+        self._setup, self._b_norm, self._limits, self._observer = setup, b_norm, limits, observer
+        self._tolerance = limits.tolerance(b_norm, setup.dtype)
+        self._unscaled = Unscaled(setup, b, b_norm, self._tolerance)
         self.x = setup.backend.xp.zeros_like(b)
         self.status, self.residual, self.history = Status.CONVERGED, 0.0, [0.0]
-        self.scaled_residual = None if setup.arranged.scales is None else 0.0
+        self.scaled_residual = None if setup.matrix.scales is None else 0.0
         self.coefficients: list[list[Any]] = []
         self.notes: list[str] = []
         self.diagnosis, self._recoveries = Diagnosis(), 0
@@ -67,53 +66,46 @@ class Refinement:
         """`has_tripped` says that the guard did in the solve that gave `x0`."""
         if self._b_norm == 0:
             return
-        if x0 is not None:
-            self.x[...] = x0
-            self._setup.orthogonal_part(self.x)
-        reading = self._unscaled.read(None if x0 is None else self.x)
-        self.history = [self._relative(reading)]
-        self._observer.begin(self.history[0], self._tol)
-        if self.scaled_residual is None:
-            reading = yield from self._iterate(self._unscaled, reading)
+        unscaled, residual = self._unscaled, self._setup.residual
+        if x0 is None:
+            reading = residual.read_zero(unscaled.b, self._b_norm)
         else:
-            reading = yield from self._iterate_on_rows(reading, has_tripped)
-        self._conclude(reading, is_x0=x0 is not None and len(self.history) == 1)
+            reading = unscaled.read(residual.advance(self.x, 1.0, x0, self.x))
+        self.history = [self._relative(reading)]
+        self._observer.begin(self.history[0], unscaled.tol)
 
-    def _iterate_on_rows(
-        self, reading: Reading, has_tripped: bool
-    ) -> Generator[Run, None, Reading]:
-        """For a stored matrix, whose scaled residual is known."""
-        unscaled, is_guarded = self._unscaled, self._limits.norm == "guarded"
-        scaled, trip = Scaled(unscaled, both=is_guarded), ""
+        is_guarded = self._limits.norm == "guarded" and reading.scaled is not None
+        trip = _HIDDEN_ROWS if is_guarded and has_tripped else ""
         if is_guarded and not unscaled.verdict(reading) and unscaled.is_lost_in_rounding():
             trip = _LOST_IN_ROUNDING
-        elif is_guarded and has_tripped:
-            trip = _HIDDEN_ROWS
-
-        if trip or self._limits.norm == "scaled":
-            reading = scaled.complete(reading, self.x)
-        else:
+        if not trip and self._limits.norm != "scaled":
             reading = yield from self._iterate(unscaled, reading)
-            has_passed = self.status is Status.CONVERGED  # else x may not be the last iterate
-            reading = scaled.complete(reading, self.x) if has_passed else scaled.read(self.x)
-            if not (is_guarded and has_passed and scaled.trips_guard(reading)):
-                return reading
-            trip = _HIDDEN_ROWS
-        self.notes += filter(None, [trip])
-        self.diagnosis = Diagnosis(first_scaled_residual=reading.scaled_residual)
-        return (yield from self._iterate(scaled, reading))
+            if is_guarded and self.status is Status.CONVERGED and self._hides_rows(reading):
+                trip = _HIDDEN_ROWS
+        if trip or self._limits.norm == "scaled":
+            scaled = Scaled(unscaled, both=is_guarded)
+            reading = scaled.read(self.x)
+            self.notes += filter(None, [trip])
+            self.diagnosis = Diagnosis(first_scaled_residual=reading.scaled)
+            reading = yield from self._iterate(scaled, reading)
+        self._conclude(reading, is_x0=x0 is not None and len(self.history) == 1)
+
+    def _hides_rows(self, reading: Reading) -> bool:
+        trips = partial(self._unscaled.trips_guard, reading.norm)
+        if not trips(reading.scaled or 0.0):
+            return False
+        # It may be only the part in the null space that looks large.
+        return not reading.null_part or trips(Scaled(self._unscaled, True).read(self.x).sizes[0])
 
     def _conclude(self, reading: Reading, is_x0: bool) -> None:
-        self.residual = self._relative(reading)
-        if isinstance(reading, ScaledReading):
-            self.scaled_residual = reading.scaled_residual
+        self.residual, self.scaled_residual = self._relative(reading), reading.scaled
         if self.status is Status.CONVERGED and self._is_inconsistent(reading):
             self.status = Status.INCONSISTENT
-        if isinstance(reading, ScaledReading) and self.status not in _NEEDING_NO_DIAGNOSIS:
+        if reading.scaled is not None and self.status not in _NEEDING_NO_DIAGNOSIS:
             self.diagnosis = self.diagnosis._replace(
                 has_uneven_rows=self._setup.has_uneven_rows(),
                 is_rounding=self.status is Status.STAGNATED and self._is_rounding(reading),
-                passes_if_scaled=reading.scaled_residual <= self._tol,
+                passes_if_scaled=reading.scaled <= self._unscaled.tol,
             )
 
         if count := self._recoveries:
@@ -126,24 +118,20 @@ class Refinement:
         if is_x0 and self.status is Status.CONVERGED and not is_exact:
             self.notes.append(self._unchanged_start())
 
-    @property
-    def _tol(self) -> float:
-        return self._tolerance / self._b_norm
-
     def _is_inconsistent(self, reading: Reading) -> bool:
         """Whether the part in the null space, which the runs have left out, fails the test."""
         if not reading.null_part:
             return False
         norm, scaled = self._limits.norm, self.scaled_residual or 0.0
         if norm == "scaled":
-            return scaled > self._tol
-        is_hidden = norm == "guarded" and scaled > GUARD * self._tol
+            return scaled > self._unscaled.tol
+        is_hidden = norm == "guarded" and scaled > GUARD * self._unscaled.tol
         return is_hidden or math.hypot(reading.norm, reading.null_part) > self._tolerance
 
-    def _is_rounding(self, reading: ScaledReading) -> bool:
+    def _is_rounding(self, reading: Reading) -> bool:
         """Whether no method could do better, in the large rows or in the small ones."""
         setup = self._setup
-        if reading.scaled_residual > min(GUARD * max(self._tol, setup.eps), MOST_ROUNDING):
+        if (reading.scaled or 0) > min(GUARD * max(self._unscaled.tol, setup.eps), MOST_ROUNDING):
             return False
         return reading.norm <= 4 * setup.eps * setup.residual.magnitude_of_product(self.x)
 
@@ -160,7 +148,7 @@ class Refinement:
     def _relative(self, reading: Reading) -> float:
         return math.hypot(reading.norm, reading.null_part) / self._b_norm
 
-    def _iterate(self, criterion: Any, reading: Any) -> Generator[Run, None, Any]:
+    def _iterate(self, criterion: Unscaled, reading: Reading) -> Generator[Run, None, Reading]:
         """From `x`, which has just been read. Sets `status` and `x`, and returns its reading."""
         setup, x, first = self._setup, self.x, reading
         best, least, trial = x, reading, setup.backend.xp.empty_like(x)
@@ -175,7 +163,7 @@ class Refinement:
             if run.steps == 0:  # the same start would fail in the same way
                 ending = _FATAL.get(outcome, Status.BREAKDOWN), False
                 break
-            x = self._advance(x, unit, run.correction, trial)
+            x = setup.residual.advance(x, unit, run.correction, trial)
             reading = criterion.read(x)
             if math.isfinite(reading.norm):
                 self.history[-1] = self._relative(reading)
@@ -195,7 +183,7 @@ class Refinement:
 
     def _ending(
         self,
-        criterion: Any,
+        criterion: Unscaled,
         first: Reading,
         last: Reading,
         outcome: Outcome,
@@ -218,7 +206,7 @@ class Refinement:
         breakdowns = fruitless.count(Outcome.BREAKDOWN)
         if len(fruitless) - breakdowns >= _MOST_FRUITLESS_RUNS:
             return Status.STAGNATED, False
-        if breakdowns >= self._setup.engine.iteration.most_fruitless_breakdowns:
+        if breakdowns >= self._setup.method.most_fruitless_breakdowns:
             return Status.BREAKDOWN, False
         return None
 
@@ -240,17 +228,11 @@ class Refinement:
             self.history += [math.hypot(norm * relative, floor) for norm in steps.norms]
             if len(steps.coefficients):
                 coefficients.append(steps.coefficients)
-            observer.report(self.history, lambda: self._advance(x, unit, correction()))
+            advance, empty_like = setup.residual.advance, setup.backend.xp.empty_like
+            observer.report(self.history, lambda: advance(x, unit, correction(), empty_like(x)))
             return observer.stopped
 
         def load(r: Array) -> None:
             setup.backend.xp.multiply(start.vector, 1 / unit, out=r)
 
         return Run(load, size, goal, watch, observer.watches_every_step, start.engine)
-
-    def _advance(self, x: Array, unit: float, correction: Array, out: Array = None) -> Array:
-        setup = self._setup
-        out = setup.backend.xp.empty_like(x) if out is None else out
-        setup.vectors.accumulate(x, unit, correction, out)
-        setup.orthogonal_part(out)
-        return out

@@ -1,164 +1,183 @@
 """Everything that a solver prepares once for one value type."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, DType, widened
-from krylovgpu.backends.protocol import Apply, Backend
+from krylovgpu.backends.arrays import Array, Csr, widened
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.ranks import Ranks
-from krylovgpu.preconditioners.inverse import Inverse
-from krylovgpu.preconditioners.supplied import Supplied
-from krylovgpu.solvers.driver.arranged import Arranged
+from krylovgpu.inputs.system import System
+from krylovgpu.operators.diagonal import Diagonal, Identity
+from krylovgpu.operators.operator import Operator
+from krylovgpu.operators.product import Product
+from krylovgpu.operators.projection import Projection
+from krylovgpu.solvers.driver.deferred import Deferring
 from krylovgpu.solvers.driver.engine import Engine
-from krylovgpu.solvers.driver.equilibrated import Equilibrated, InverseScales
-from krylovgpu.solvers.driver.in_step import InStep
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Method
 from krylovgpu.solvers.driver.limits import GUARD
-from krylovgpu.solvers.driver.nullspace import Projected, Projector
-from krylovgpu.solvers.driver.reduced import Condensed
-from krylovgpu.solvers.driver.system import System
+from krylovgpu.solvers.driver.matrix import SystemMatrix
 from krylovgpu.solvers.driver.true_residual import TrueResidual
+from krylovgpu.solvers.driver.workspace import Workspace
+from krylovgpu.sparse.ordering import Permutation
 
-Method: TypeAlias = Callable[[Workspace], Iteration]
-
-_MOST_BATCH_ENTRIES = 2**28  # in each of a method's vectors
+_MOST_BLOCK_ENTRIES = 2**28  # in each of a method's vectors
 
 
 class Setup:
-    """The arranged system, the engines that iterate on it, and its true residual."""
+    """The matrix, the engines that iterate on it, and its true residual.
+
+    `owns_M` says that `M` was set up from this matrix, and is to follow its updates.
+    """
+
+    # Each is made when it is first needed.
+    _blocks: Engine | None
+    _equilibrated: Engine | None
+    _is_uneven: bool | None
+    _adjoint: "tuple[int, Setup | None] | None"  # and the updates of M that it has seen
 
     def __init__(
         self,
-        backend: Backend,
         ranks: Ranks,
         system: System,
-        dtype: DType,
-        preconditioner: Supplied,
-        nullspace: list[Array],
+        M: Operator,
+        owns_M: bool,
         method: Method,
-        may_condense: bool,
-        is_hermitian: bool,
+        nullspace: list[Array],
     ) -> None:
-        self.backend, self.ranks, self.dtype, self.wide = backend, ranks, dtype, widened(dtype)
-        self.n, self.seconds, self._method = system.local.n, 0.0, method
-        self.eps, self.is_hermitian = float(np.finfo(dtype).eps), is_hermitian
-        self._unevenness = -1, False  # after how many updates it was found, and the finding
+        self.backend, self.ranks, self.M, self.method = M.backend, ranks, M, method
+        self.n, self.dtype, self.eps = M.n, M.dtype, float(np.finfo(M.dtype).eps)
+        self.seconds, self._nullspace, self._errors = 0.0, nullspace, list[Exception]()
         with ranks.agreeing():
-            may_condense &= not nullspace  # whose projections work on whole vectors
-            self.arranged = arranged = Arranged(
-                backend, system, dtype, preconditioner, may_condense
+            permutation = None
+            if isinstance(system.local, Csr):
+                permutation, M = M.unpermuted()
+                if permutation and not owns_M:
+                    permutation = Permutation(self.backend, system.local, permutation.order)
+            self.matrix = SystemMatrix(self.backend, system, M.dtype, permutation, self.n - M.n)
+        self._refreshed = M if owns_M else None
+        traits = (isinstance(M, Diagonal | Identity), isinstance(M, Identity), M.rounds, M.is_fixed)
+        fused, plain, rounds, fixed = zip(*ranks.gather(traits), strict=True)
+        is_fused, self._is_plain, self.choices = all(fused), all(plain), tuple[str, ...]()
+        if ranks.size > 1 and not isinstance(M, Diagonal | Identity):
+            self.choices = (f"preconditioned the diagonal block of each of {ranks.size} ranks",)
+        with ranks.agreeing():
+            basis = [self.matrix.inward(vector) for vector in nullspace]
+            if ranks.size > 1 and not is_fused:  # all must take the same steps
+                M = Deferring(M, self._errors)
+                M.rounds, M.is_fixed = any(rounds), all(fixed)
+            if basis and not is_fused:  # factors of a singular A amplify its null space hugely
+                projection = Projection(self.backend, ranks, basis, self.dtype)
+                M = Product(projection, M, projection)
+            self._applied = M
+            self.residual = TrueResidual(
+                self.backend, ranks, self.matrix, basis, self.n, self.dtype
             )
-        self._applied = M = arranged.M
-        traits = ranks.gather((self.n, M.pointwise, M.rounds, M.is_identity))
-        sizes, pointwise, rounds, plain = zip(*traits, strict=True)
-        self._all_rows, self._is_plain = sum(sizes), all(plain)
-        if ranks.size > 1:  # all must take the same steps, whatever each has chosen
-            self._applied = self._in_step = InStep(M, all(pointwise), any(rounds))
-        with ranks.agreeing():
-            self.vectors = backend.kernels("vectors", self.n, dtype)
-            self.projector = None
-            if nullspace:
-                basis = [arranged.inward(vector) for vector in nullspace]
-                self.projector = Projector(backend, ranks, basis, self.n, self.wide)
-                if not self._applied.pointwise:
-                    self._applied = Projected(backend, ranks, self._applied, basis, self.n, dtype)
-            self.residual = TrueResidual(backend, ranks, arranged, self.projector, self.n, dtype)
-            self._batches: Engine | None = None
-            self._equilibrated: Engine | None = None
-            self._inverse_scales: InverseScales | None = None
-            self._start_engines()
+            self._forget_values()
+            self._start_engine()
 
     @property
     def notes(self) -> tuple[str, ...]:
-        engines = filter(None, [self.engine, self._batches, self._equilibrated])
-        return (*self.arranged.M.notes, *dict.fromkeys(n for e in engines for n in e.notes))
+        engines = filter(None, [self.engine, self._blocks, self._equilibrated])
+        of_engines = dict.fromkeys(note for engine in engines for note in engine.notes)
+        return (*self.M.notes, *of_engines, *self.choices)
+
+    def stage(self, system: System) -> list[Commit]:
+        """Do all of an update that can fail, and return the rest."""
+        csr = self.matrix.rounded(system) if isinstance(system.local, Csr) else None
+        commits = self.matrix.stage(system, csr)
+        if self._refreshed:  # on a LinearOperator, only an inner solve is, which takes a function
+            commits.append(self._refreshed.stage(csr or system.local))  # type: ignore[arg-type]
+        return [*commits, self._forget_values]
+
+    def follow_operators(self) -> None:
+        """Before a solve: an update may have replaced the buffers that were recorded."""
+        if self._recorded != (self.matrix.operator, self.M.revision):
+            self._start_engine()
 
     def raise_deferred(self) -> None:
         """After a solve: what a user's preconditioner raised on one rank is raised on all."""
-        if self.ranks.size > 1:
-            with self.ranks.agreeing():
-                self._in_step.raise_deferred()
+        with self.ranks.agreeing():
+            if self._errors:
+                raise self._errors.pop()
 
-    def follow_preconditioner(self) -> None:
-        """Before a solve: an update may have replaced the buffers that were recorded."""
-        if self._revision != self.arranged.revision:
-            self._start_engines()
+    def adjoint(self, updates_of_M: int) -> "Setup":
+        """For ``Aᴴ``, with the adjoint of the same preconditioner. It is kept until an update."""
+        if self._adjoint is None or self._adjoint[0] != updates_of_M:
+            self._adjoint, is_hermitian = None, self.method.needs_hermitian
+            system, other = self.matrix.system().adjoint(self.backend, is_hermitian), None
+            if system is not None:
+                M = self.M if is_hermitian else self.M.adjoint()
+                other = Setup(self.ranks, system, M, False, self.method, self._nullspace)
+                other.seconds, other.choices = self.seconds, self.choices
+            self._adjoint = updates_of_M, other
+        return self._adjoint[1] or self
 
-    def batch_engine(self, columns: int) -> Engine | None:
+    def block_engine(self, columns: int) -> Engine | None:
         """The last one is kept. `None` has the columns solved one after another."""
-        if not (self.arranged.takes_blocks and self.engine.iteration.takes_blocks):
-            return None
+        A, M = self.matrix.operator, self._applied
         width = self.backend.block_width(columns)
-        while width * self.n > _MOST_BATCH_ENTRIES:
+        while width * self.n > _MOST_BLOCK_ENTRIES:
             width //= 2
-        if width < 2:
+        if width < 2 or not (self.method.takes_blocks and A.takes_blocks and M.takes_blocks):
             return None
-        if self._batches is None or self._batches.width != width:
-            self._batches = None  # so that two are never held at once
+        if self._blocks is None or self._blocks.width != width:
+            self._blocks = None  # so that two are never held at once
             with suppress(MemoryError):  # one column at a time may still fit
-                if apply := self._applied.bind(width):
-                    M = _ForBatches(self._applied, apply)
-                    self._batches = self._new_engine(M, width, self._method)
-        return self._batches
+                self._blocks = self._new_engine(self._iterated, M, width)
+        return self._blocks
 
     def has_uneven_rows(self) -> bool:
         """Whether the rows' scales differ so much that some can hide the others."""
-        scales, updates = self.arranged.scales, self.arranged.updates
-        if self._unevenness[0] != updates:
+        if self._is_uneven is None:
+            scales = self.matrix.scales
             ends = (float(scales.min()), float(scales.max())) if self.n else (math.inf, 0.0)
             least, greatest = zip(*self.ranks.gather(ends), strict=True)
-            self._unevenness = updates, max(greatest) > GUARD * min(least)
-        return self._unevenness[1]
+            self._is_uneven = max(greatest) > GUARD * min(least)
+        return self._is_uneven
 
     def equilibrated_engine(self) -> Engine | None:
-        """For runs that reduce the scaled residual, unless the usual engine does that as well."""
-        if (self.is_hermitian and not self._is_plain) or not self.has_uneven_rows():
-            return None
-        if self._equilibrated is None:
-            with self.ranks.agreeing():
-                self._equilibrated = self._new_equilibrated_engine()
-        if self._inverse_scales:
-            self._inverse_scales.refresh()
+        """For runs that reduce the scaled residual, unless the usual engine does that as well.
+
+        BiCGStab and GMRES solve ``D⁻¹A d = D⁻¹r`` with ``M D``, and so follow the scaled norm. CG
+        and MINRES would lose symmetry, and have no need: with any M that follows the rows' scales,
+        their iterates do not depend on those. Where there is no M, all take ``D⁻¹`` for it.
+        """
+        is_hermitian = self.method.needs_hermitian
+        if (
+            self._equilibrated
+            or (is_hermitian and not self._is_plain)
+            or not self.has_uneven_rows()
+        ):
+            return self._equilibrated
+        with self.ranks.agreeing(), np.errstate(over="ignore"):
+            A, M = self._iterated, self._applied
+            scales = self.matrix.scales[self.n - A.n :].astype(self.dtype)
+            over_scales = Diagonal(self.backend, 1 / scales)
+            if is_hermitian:
+                self._equilibrated = self._new_engine(A, over_scales, 1)
+            else:
+                M = M if self._is_plain else Product(M, Diagonal(self.backend, scales))
+                self._equilibrated = self._new_engine(Product(over_scales, A), M, 1, scales)
         return self._equilibrated
 
-    def orthogonal_part(self, x: Array) -> None:
-        """Remove the null space from an iterate, and keep it within the value type."""
-        if self.projector:
-            self.projector.apply(x, x)
-            x[...] = x.astype(self.dtype, copy=False)
+    @property
+    def _iterated(self) -> Operator:
+        return self.matrix.complement or self.matrix.operator
 
-    def _new_equilibrated_engine(self) -> Engine:
-        scales = self.arranged.scales
-        if not self.is_hermitian:
-            return self._new_engine(self._applied, 1, partial(Equilibrated, scales, self._method))
-        self._inverse_scales = InverseScales(self.backend, scales, self.dtype)
-        return self._new_engine(self._inverse_scales, 1, self._method)
+    def _new_engine(self, A: Operator, M: Operator, width: int, scales: Array = None) -> Engine:
+        space = Workspace(A, M, self.ranks, self.backend.monitor(width), width)
+        return Engine(self.method, space, self.n, self.matrix.complement, scales)
 
-    def _new_engine(self, M: Inverse, width: int, method: Method) -> Engine:
-        A, monitor = self.arranged.operator, self.backend.monitor(width)
-        space = Workspace(
-            self.backend, self.n, self.dtype, A, M, monitor, self.ranks, self._all_rows, width
+    def _start_engine(self) -> None:
+        self._blocks = self._equilibrated = None
+        self.engine, wide = self._new_engine(self._iterated, self._applied, 1), widened(self.dtype)
+        is_wide = self.dtype == wide
+        self.residual.vector = (
+            self.engine.r if is_wide else self.backend.vector_block(self.n, 1, wide)
         )
-        complement = self.arranged.complement
-        return Engine(space, partial(Condensed, complement, method) if complement else method)
+        self._recorded = self.matrix.operator, self.M.revision
 
-    def _start_engines(self) -> None:
-        self._batches = self._equilibrated = None
-        self.engine = self._new_engine(self._applied, 1, self._method)
-        r, is_wide = self.engine.iteration.r, self.dtype == self.wide
-        self.residual.vector = r if is_wide else self.backend.vector_block(self.n, 1, self.wide)
-        self._revision = self.arranged.revision
-
-
-class _ForBatches(Inverse):
-    def __init__(self, inverse: Inverse, apply: Apply) -> None:
-        self._apply, self.capturable = apply, inverse.capturable
-        self.pointwise, self.diagonal = inverse.pointwise, inverse.diagonal
-
-    def apply(self, r: Array, z: Array) -> None:
-        self._apply(r, z)
+    def _forget_values(self) -> None:
+        self._is_uneven = self._equilibrated = self._adjoint = None

@@ -1,39 +1,41 @@
 """The public face that all solvers share."""
 
+import inspect
 import threading
 import time
-import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from krylovgpu.backends.arrays import Csr, DType
-from krylovgpu.backends.commits import carry_out
+from krylovgpu.backends.commits import Commit, carry_out
 from krylovgpu.backends.ranks import SharedMatrix, ranks_of
 from krylovgpu.errors import InputError
-from krylovgpu.inputs import options
-from krylovgpu.inputs.matrices import StoredMatrix
+from krylovgpu.inputs import options, system
+from krylovgpu.inputs.matrices import CheckedMatrix, StoredMatrix, in_type
 from krylovgpu.inputs.properties import require_hermitian
-from krylovgpu.preconditioners.supplied import interpret
+from krylovgpu.inputs.system import System
+from krylovgpu.operators.built import Built
+from krylovgpu.operators.operator import Operator
+from krylovgpu.preconditioners.supplied import as_options, choose_backend
 from krylovgpu.result import Result, join_columns
-from krylovgpu.solvers.driver import system
 from krylovgpu.solvers.driver.advice import warn_of_failure
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.inner import InnerSolve, inverse_operator
+from krylovgpu.solvers.driver.iteration import Method
 from krylovgpu.solvers.driver.limits import Limits, Norm
 from krylovgpu.solvers.driver.nullspace import check_nullspace, checked_vectors, orthonormal_basis
 from krylovgpu.solvers.driver.observer import Callback
 from krylovgpu.solvers.driver.request import Request
 from krylovgpu.solvers.driver.setup import Setup
-from krylovgpu.solvers.driver.system import System
 
 
-class Solver(ABC):
+class Solver(Built):
     """A Krylov method, set up for one matrix: analysis, factors and buffers are made here, once.
 
     Converged means ``‖b − A x‖₂ ≤ max(rtol·‖b‖₂, atol)``, recomputed from the returned `x`, and
@@ -44,8 +46,8 @@ class Solver(ABC):
     A : sparse matrix, dense array, LinearOperator or DistributedMatrix
         From SciPy, NumPy, CuPy, PyTorch or JAX.
     preconditioner : optional
-        Options such as ``kg.IC0()``; a built preconditioner, which `update` leaves alone; or a
-        `LinearOperator`, callable or matrix that approximates ``A⁻¹``.
+        Options such as ``kg.IC0()``; a built preconditioner or solver, which `update` leaves
+        alone; or a `LinearOperator`, callable or matrix that approximates ``A⁻¹``.
     rtol : float, optional
         By default 1e-8 in double precision and 1e-4 in single.
     atol : float
@@ -71,8 +73,7 @@ class Solver(ABC):
     """
 
     _needs_hermitian: ClassVar[bool] = False
-    # Condensing may raise the residual once, which a method that minimises it must not do.
-    _may_condense: ClassVar[bool] = False
+    _own_options: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -96,17 +97,23 @@ class Solver(ABC):
             self._rows, self.shape = given.n, A.shape if self._shared else (given.n, given.n)
             self.dtype = options.value_type(dtype, given.dtype or np.dtype(np.float64))
             self._limits = Limits.default_for(self.shape[0]).overridden(rtol, atol, maxiter, norm)
-            self._has_rows = isinstance(given, StoredMatrix)
+            self._has_rows, self._home = isinstance(given, StoredMatrix), given.home
             self._limits.require_rows(self._has_rows)
-            self._preconditioner = interpret(preconditioner, given.n, self.dtype)
-            self._check = options.flag("check", check)
-            self._backend = backend = system.choose_backend(device, given, self._preconditioner)
-        self.device = backend.name
-        self._lock, self._busy = threading.RLock(), False
+            self._preconditioner, self._check = (
+                as_options(preconditioner),
+                options.flag("check", check),
+            )
+            self._backend = backend = choose_backend(device, given, self._preconditioner)
+        self.device, self._lock, self._is_solving = backend.name, threading.RLock(), False
         self._setups: dict[DType, Setup] = {}
         with self._exclusive():
-            setup = self._first_setup(A, given, nullspace)
-        setup.seconds = time.perf_counter() - began
+            with ranks.agreeing():
+                first, vectors = System.of(backend, A, given), None
+                if nullspace is not None:
+                    vectors = checked_vectors(backend, nullspace, given.n, self.dtype)
+            self._require_agreement(0 if vectors is None else len(vectors))
+            self._nullspace = [] if vectors is None else orthonormal_basis(backend, ranks, vectors)
+            self._add_setup(self._checked(first), self.dtype, began)
 
     def solve(
         self,
@@ -119,6 +126,7 @@ class Solver(ABC):
         norm: Norm | None = None,
         callback: Callback | None = None,
         progress: bool = False,
+        transpose: Literal["N", "T", "C"] = "N",
     ) -> Result:
         """Solve ``A x = b``. A failure is a status and a `ConvergenceWarning`, not an error.
 
@@ -135,17 +143,11 @@ class Solver(ABC):
             `True` to stop. A GPU then reports back after every step, which slows small systems.
         progress : bool
             Draw a progress bar on standard error, at full speed.
+        transpose : {"N", "T", "C"}
+            Solve with `A`, its transpose or its conjugate transpose. The same set-up serves.
         """
-        result = self._solve(
-            b,
-            x0,
-            rtol=rtol,
-            atol=atol,
-            maxiter=maxiter,
-            norm=norm,
-            callback=callback,
-            progress=progress,
-        )
+        limits = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm}
+        result = self._solve(b, x0, callback, progress, transpose, **limits)
         warn_of_failure(result, stacklevel=2)
         return result
 
@@ -153,37 +155,30 @@ class Solver(ABC):
         self,
         b: Any,
         x0: Any = None,
-        *,
-        rtol: float | None = None,
-        atol: float | None = None,
-        maxiter: int | None = None,
-        norm: Norm | None = None,
         callback: Callback | None = None,
         progress: bool = False,
-        never_worse: bool = False,
-        tripped: frozenset[int] = frozenset(),
+        transpose: str = "N",
+        **changes: Any,
     ) -> Result:
-        """`solve`, with no warning. The last two are for a solve in several parts."""
+        """`solve`, with no warning, and with any `changes` to the `Limits`."""
         began = time.perf_counter()
         with self._ranks.agreeing():
-            limits = self._limits.overridden(rtol, atol, maxiter, norm)
+            limits = self._limits.overridden(**changes)
             limits.require_rows(self._has_rows)
-            request = Request.checked(self._rows, self.dtype, b, x0, limits, callback)
-        if never_worse or tripped:
-            limits = replace(limits, never_worse=never_worse)
-            request = replace(request, limits=limits, tripped=tripped)
+            request = Request.checked(self._rows, self.dtype, b, x0, limits, transpose, callback)
         request = request.agreed(self._ranks)
         with self._exclusive():
             if request.dtype not in self._setups:
-                promoting = time.perf_counter()
-                setup = self._add_setup(self._setups[self.dtype].arranged.system(), request.dtype)
-                setup.seconds = time.perf_counter() - promoting
-                began += setup.seconds
-            setup = self._setups[request.dtype]
-            setup.follow_preconditioner()
-            columns = request.solve(
-                setup, progress, self._method(setup), partial(self._notes, setup)
-            )
+                began += self._add_setup(self._system(), request.dtype, time.perf_counter()).seconds
+            setup, borrowed = self._setups[request.dtype], self._preconditioner._borrowed
+            if transpose != "N":
+                setup = setup.adjoint(borrowed._updates if borrowed else 0)
+            setup.follow_operators()
+            try:
+                self._is_solving = True
+                columns = request.solve(setup, progress, self._description(setup))
+            finally:
+                self._is_solving = False
             solutions = [column.x for column in columns]
             block = self._backend.xp.stack(solutions) if len(columns) > 1 else solutions[0]
             x = request.rhs.like(self._backend, block)
@@ -202,64 +197,58 @@ class Solver(ABC):
         A = self._shared._like(A) if self._shared else A
         with self._exclusive():
             with self._ranks.agreeing():
-                old = self._setups[self.dtype].arranged.pattern()
-                new = old.with_values_of(self._backend, A, self.dtype)
-            self._checked(new)
-            with self._ranks.agreeing():
-                commits = [setup.arranged.stage(new) for setup in self._setups.values()]
-            carry_out(*commits)
+                new = self._system(with_values=False).with_values_of(self._backend, A, self.dtype)
+            carry_out(self._stage(new), partial(setattr, self, "_shared", self._shared and A))
         for setup in self._setups.values():
             setup.seconds = time.perf_counter() - began
 
+    def as_operator(self) -> Any:
+        """``A⁻¹`` as a SciPy `LinearOperator`, which also takes arrays of other libraries.
+
+        Each product is a solve, and follows `update`; `rmatvec` solves with ``Aᴴ``.
+        """
+        return inverse_operator(self)
+
     @abstractmethod
-    def _iteration(self, space: Workspace) -> Iteration: ...
+    def _method(self) -> Method: ...
 
     def _label(self) -> str:
         return type(self).__name__
 
-    def _method(self, setup: Setup) -> str:
-        return " + ".join(filter(None, [self._label(), setup.arranged.M.label]))
+    def _description(self, setup: Setup | None = None) -> str:
+        M = (setup or self._setups[self.dtype]).M
+        return " + ".join(filter(None, [self._label(), M.label]))
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
         """Threads take turns with the buffers; a call from inside a solve would ruin them."""
-        with self._lock, self._preconditioner.lock:
-            if self._busy:
+        borrowed = self._preconditioner._borrowed
+        with self._lock, borrowed._lock if borrowed else nullcontext():
+            if self._is_solving:
                 raise InputError("a solver cannot be used from inside its own solve; make another")
-            try:
-                self._busy = True
-                with self._backend.active():
-                    yield
-            finally:
-                self._busy = False
+            with self._backend.active():
+                yield
 
-    def _notes(self, setup: Setup) -> tuple[str, ...]:
-        notes = setup.notes
-        if self._ranks.size > 1 and not setup.arranged.M.pointwise:
-            notes += (f"preconditioned the diagonal block of each of {self._ranks.size} ranks",)
-        if setup.dtype != self.dtype:
-            notes += (f"promoted the set-up from {self.dtype} to {setup.dtype} to hold b and x0",)
-        return notes
+    def _system(self, with_values: bool = True) -> System:
+        return self._setups[self.dtype].matrix.system(with_values)
 
-    def _first_setup(self, A: Any, given: system.Given, nullspace: Any) -> Setup:
-        backend, ranks, vectors = self._backend, self._ranks, None
-        with ranks.agreeing():
-            first = System.of(backend, A, given)
-            if nullspace is not None:
-                vectors = checked_vectors(backend, nullspace, given.n, self.dtype)
-        count = None if vectors is None else len(vectors)
+    def _stage(self, new: System) -> Commit:
+        new = self._checked(new)
+        with self._ranks.agreeing():
+            commits = [commit for setup in self._setups.values() for commit in setup.stage(new)]
+        return partial(carry_out, *commits)
+
+    def _require_agreement(self, null_vectors: int) -> None:
         checks = (self._check, bool(self._who_needs_hermitian()))
-        settings = (self._label(), self.dtype, checks, count)
-        if len(set(ranks.gather(settings))) > 1:
+        if len(set(self._ranks.gather((self._label(), self.dtype, checks, null_vectors)))) > 1:
             raise InputError(
                 "the ranks differ in the method, its options, the kind of preconditioner or the "
                 "number of vectors in nullspace"
             )
-        self._nullspace = [] if vectors is None else orthonormal_basis(backend, ranks, vectors)
-        return self._add_setup(self._checked(first), self.dtype)
 
     def _who_needs_hermitian(self) -> str:
-        return self._label() if self._needs_hermitian else self._preconditioner.needs_hermitian
+        users = [user for user in (self, self._preconditioner) if user._needs_hermitian]
+        return type(users[0]).__name__ if users else ""
 
     def _checked(self, given: System) -> System:
         backend, user = self._backend, self._who_needs_hermitian()
@@ -273,14 +262,63 @@ class Solver(ABC):
             check_nullspace(backend, self._ranks, self._nullspace, given, self.dtype)
         return given
 
-    def _add_setup(self, given: System, dtype: DType) -> Setup:
-        # A bound method would make a cycle, and device memory would wait for the collector.
-        new_iteration = partial(type(self)._iteration, weakref.proxy(self))
-        method = (new_iteration, self._may_condense, self._needs_hermitian)
-        parts = (self._preconditioner, self._nullspace, *method)
-        self._setups[dtype] = Setup(self._backend, self._ranks, given, dtype, *parts)
-        return self._setups[dtype]
+    def _add_setup(self, given: System, dtype: DType, began: float) -> Setup:
+        backend, A, method, chosen = (
+            self._backend,
+            given.local,
+            self._method(),
+            self._preconditioner,
+        )
+        with self._ranks.agreeing():
+            A = in_type(backend, "A", A, dtype) if isinstance(A, Csr) else A
+            # Projections, and the coupling to other ranks, work on whole vectors.
+            may_reduce = method.may_reduce and not self._nullspace and given.coupling is None
+            M = chosen._operator(backend, A, dtype, may_reduce)
+            if not (M.is_fixed or method.is_flexible):
+                raise InputError(
+                    f"{self._label()} needs a fixed preconditioner, but an inner solve varies from "
+                    "step to step. Use GMRES, which allows for that."
+                )
+        setup = Setup(self._ranks, given, M, chosen._follows_updates, method, self._nullspace)
+        if dtype != self.dtype:
+            setup.choices += (f"promoted the set-up from {self.dtype} to {dtype} to hold b and x0",)
+        self._setups[dtype], setup.seconds = setup, time.perf_counter() - began
+        return setup
+
+    def _as_preconditioner(self) -> Operator:
+        return InnerSolve(self)
+
+    def _recipe(self) -> Callable[[], Any]:
+        A, limits, backend = self._shared or self._system().local, self._limits, self._backend
+        basis = np.transpose([backend.to_host(vector) for vector in self._nullspace])
+        return partial(
+            type(self),
+            CheckedMatrix(A.copy(), self._home) if isinstance(A, Csr) else A,
+            **self._own_options,
+            **{name: getattr(limits, name) for name in ("rtol", "atol", "maxiter", "norm")},
+            preconditioner=self._preconditioner,
+            nullspace=basis if self._nullspace else None,
+            dtype=self.dtype,
+            device=self.device,
+            check=self._check,
+        )
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        """Of the keywords of this class, but for `preconditioner`."""
+        parameters = (
+            p for kind in (cls, Solver) for p in inspect.signature(kind).parameters.values()
+        )
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        return {name: value for name, value in defaults.items() if name != "preconditioner"}
+
+    @classmethod
+    def _check_options(cls, given: dict[str, Any]) -> None:
+        """As far as that needs no matrix. `given` has every keyword."""
+        Limits(0).overridden(*(given[name] for name in ("rtol", "atol", "maxiter", "norm")))
+        options.flag("check", given["check"])
+        options.value_type(given["dtype"], np.dtype(np.float32))
 
     def __repr__(self) -> str:
-        method = self._method(self._setups[self.dtype])
-        return f"<{method} for {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
+        return f"<{self._description()} for {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"

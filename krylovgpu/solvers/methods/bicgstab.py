@@ -6,22 +6,18 @@ of nonsymmetric linear systems", SIAM J. Sci. Stat. Comput. 13 (1992).
 
 import numpy as np
 
+from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.driver.workspace import Workspace
 
 
 class _Iteration(Iteration):
-    takes_blocks = True
-    # The residual swings widely, so being high at a breakdown says little.
-    most_fruitless_breakdowns = 30
-
     def __init__(self, space: Workspace) -> None:
-        self.space = space
-        self.kernels, self.vectors = space.kernels("bicgstab"), space.kernels("vectors")
-        self.d, self.r, self.shadow, self.p, self.v, self.t = (space.vector() for _ in range(6))
-        plain = space.M.is_identity
-        self.mp, self.ms = (self.p, self.r) if plain else (space.operand(), space.operand())
+        self.space, self.kernels = space, space.kernels(kernels.BiCGStab)
+        self.d, self.shadow, self.v, self.t = (space.vector() for _ in range(4))
+        (self.p, self.mp), (self.r, self.ms) = space.with_image(), space.with_image()
         self.rho = space.scalars(2)  # r̂ᴴr and rᴴr
         self.shadow_v = space.scalars(2)  # r̂ᴴv and vᴴv
         self.st = space.scalars(2)  # sᴴt and tᴴt
@@ -34,28 +30,26 @@ class _Iteration(Iteration):
         for array in (self.d, self.p, self.v, self.previous):
             array.fill(0)
         self.shadow[...] = self.r
-        self.vectors.dots(self.shadow, self.r, self.rho)
+        self.space.dots(self.shadow, self.r, self.rho)
         self.space.total(self.rho)
         self.previous[3:] = self.square
 
     def step(self) -> None:
-        A, M, kernels = self.space.A, self.space.M, self.kernels
+        space, kernels, rho = self.space, self.kernels, self.rho
         r, p, v, t, mp, ms = self.r, self.p, self.v, self.t, self.mp, self.ms
         # β = (ρ / ρ₋₁)(α / ω);  p = r + β (p − ω v);  v = A M p
-        kernels.update_direction(p, r, v, M.diagonal, mp, self.rho, self.previous)
-        if not M.pointwise:
-            M.apply(p, mp)
-        A.multiply(mp, v, self.shadow, self.shadow_v)
+        kernels.update_direction(p, r, v, space.weights, mp, rho, self.previous)
+        space.precondition(p, mp)
+        space.multiply(mp, v, self.shadow, self.shadow_v)
         # α = ρ / r̂ᴴv;  s = r − α v, in the place of r;  t = A M s
-        kernels.take_half_step(r, v, M.diagonal, ms, self.rho, self.shadow_v)
-        if not M.pointwise:
-            M.apply(r, ms)
-        A.multiply(ms, t, r, self.st)
+        kernels.take_half_step(r, v, space.weights, ms, rho, self.shadow_v)
+        space.precondition(r, ms)
+        space.multiply(ms, t, r, self.st)
         # ω = tᴴs / tᴴt;  d += α M p + ω M s;  r = s − ω t;  ρ = r̂ᴴr.
         # A vanishing ρ, r̂ᴴv or ω is a breakdown, and leaves d as it was.
-        scalars = (self.rho, self.shadow_v, self.st, self.previous, self.tiny)
-        kernels.finish_step(self.space.monitor, self.d, r, mp, ms, t, self.shadow, *scalars)
-        self.space.total(self.rho)
+        scalars = (rho, self.shadow_v, self.st, self.previous, self.tiny)
+        kernels.finish_step(space.monitor, self.d, r, mp, ms, t, self.shadow, *scalars)
+        space.total(rho)
 
     def correction(self, steps: int) -> Array:
         return self.d
@@ -74,7 +68,6 @@ class BiCGStab(Solver):
     True
     """
 
-    _may_condense = True
-
-    def _iteration(self, space: Workspace) -> Iteration:
-        return _Iteration(space)
+    def _method(self) -> Method:
+        # The residual swings widely, so being high at a breakdown says little.
+        return Method(_Iteration, takes_blocks=True, may_reduce=True, most_fruitless_breakdowns=30)

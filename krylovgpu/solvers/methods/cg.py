@@ -4,26 +4,19 @@ M. R. Hestenes and E. Stiefel, "Methods of conjugate gradients for solving linea
 J. Res. Nat. Bur. Standards 49 (1952).
 """
 
+from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.driver.workspace import PreconditionedResidual, Workspace
 
 
 class _Iteration(Iteration):
-    takes_blocks = True
-
     def __init__(self, space: Workspace) -> None:
-        self.space = space
-        self.kernels, self.vectors = space.kernels("cg"), space.kernels("vectors")
-        self.d, self.r, self.q = (space.vector() for _ in range(3))
-        self.p = space.operand()
-        # Across ranks, M is applied at the end of a step, so that its sum travels with rᴴr. That
-        # wastes the last application, and saves a third of the collective sums.
-        self.applies_first = not space.M.pointwise and space.ranks.size == 1
-        # A pointwise M is easily undone, so z is kept in the place of r, and M is read once a step.
-        # Applied first, z is spent before q is formed.
-        self.z = self.r if space.M.pointwise else self.q if self.applies_first else space.vector()
-        self.rho = space.scalars(2)  # rᴴz and rᴴr
+        self.space, self.kernels = space, space.kernels(kernels.CG)
+        self.d, self.p, self.q = space.vector(), space.operand(), space.vector()
+        self.residual = residual = PreconditionedResidual(space, spare=self.q)
+        self.r, self.z, self.rho = residual.r, residual.z, residual.rho  # ρ = rᴴz, and rᴴr
         self.pq = space.scalars(2)
         self.previous = space.scalars(2)  # ρ and α of the step before
         self.square, self.coefficients = self.rho[1:], self.previous
@@ -31,32 +24,21 @@ class _Iteration(Iteration):
     def start(self, norm: float) -> None:
         for array in (self.d, self.p, self.previous):
             array.fill(0)
-        if self.space.M.pointwise:
-            self.kernels.weigh(self.r, self.space.M.diagonal, self.rho)
-        elif not self.applies_first:
-            self.precondition(self.z)
-        self.space.total(self.rho)
-
-    def precondition(self, z: Array) -> None:
-        # z = M r;  ρ = rᴴz
-        self.space.M.apply(self.r, z)
-        self.vectors.dots(z, self.r, self.rho)
+        self.residual.start()
 
     def step(self) -> None:
-        A, M, monitor = self.space.A, self.space.M, self.space.monitor
-        d, r, z, p, q = self.d, self.r, self.z, self.p, self.q
-        if self.applies_first:
-            self.precondition(z)
+        space, p, q, rho, previous = self.space, self.p, self.q, self.rho, self.previous
+        # z = M r;  ρ = rᴴz
+        self.residual.precondition()
         # d += α p, a step late, while p is being read anyway;  β = ρ / ρ₋₁;  p = z + β p
-        self.kernels.update_direction(d, p, z, self.rho, self.previous)
+        self.kernels.update_direction(self.d, p, self.z, rho, previous)
         # q = A p
-        A.multiply(p, q, p, self.pq)
-        # α = ρ / pᴴq;  r −= α q;  for a pointwise M, the next ρ in passing.
-        # If ρ or pᴴq vanishes or changes sign, A or M is indefinite.
-        self.kernels.update_residual(monitor, r, q, M.diagonal, self.pq, self.rho, self.previous)
-        if not (M.pointwise or self.applies_first):
-            self.precondition(z)
-        self.space.total(self.rho)
+        space.multiply(p, q, p, self.pq)
+        # α = ρ / pᴴq;  r −= α q.  If ρ or pᴴq vanishes or changes sign, A or M is indefinite.
+        self.kernels.update_residual(
+            space.monitor, self.r, q, space.weights, self.pq, rho, previous
+        )
+        self.residual.changed()
 
     def correction(self, steps: int) -> Array:
         # d + α p
@@ -79,7 +61,6 @@ class CG(Solver):
     """
 
     _needs_hermitian = True
-    _may_condense = True
 
-    def _iteration(self, space: Workspace) -> Iteration:
-        return _Iteration(space)
+    def _method(self) -> Method:
+        return Method(_Iteration, needs_hermitian=True, takes_blocks=True, may_reduce=True)

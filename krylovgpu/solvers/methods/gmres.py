@@ -9,27 +9,31 @@ vector qⱼ. So the vectors that were multiplied are the columns of Q R, with a 
 the identity, and ``A M Q R = Q H``.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array
 from krylovgpu.inputs import options
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.driver.workspace import Workspace
 
 
 class _Iteration(Iteration):
     def __init__(self, space: Workspace, restart: int, flexible: bool) -> None:
         self.space = space
-        if space.M.rounds and not flexible:  # M Q y would be right to single precision at best
+        if not flexible and (space.M.rounds or not space.M.is_fixed):  # M Q y would be wrong
             flexible = True
             self.notes = ("ran as flexible GMRES, because the preconditioner rounds or varies",)
-        self.most_steps = m = max(1, min(restart, space.all_rows))
+        self.most_steps = m = restart
         self.basis = space.backend.xp.empty((m, space.n), space.dtype)
         self.directions = space.backend.xp.empty_like(self.basis) if flexible else None
-        self.kernels, self.vectors = space.kernels("gmres", sums=2 * m), space.kernels("vectors")
+        self.kernels = space.kernels(kernels.GMRES, sums=2 * m)
         self.r, self.z, self.w = (space.vector() for _ in range(3))  # r goes on as u
+        self.unit = space.source_of(self.z, spare=self.w)
         self.height = m + 1
         self.columns = space.scalars(m * 2 * self.height).reshape(m, -1)  # columns of H, then of R
         self.projections = space.scalars(2 * m)  # qₖᴴû and qₖᴴw, in pairs
@@ -41,25 +45,24 @@ class _Iteration(Iteration):
     def start(self, norm: float) -> None:
         self.norm = norm
         self.t.fill(1 / norm)
-        self.vectors.dots(self.r, self.r, self.u_square)
+        self.space.dots(self.r, self.r, self.u_square)
         self.space.total(self.u_square)
 
     def step(self) -> None:
-        A, M, monitor, kernels = self.space.A, self.space.M, self.space.monitor, self.kernels
+        space, monitor, kernels = self.space, self.space.monitor, self.kernels
         u, z, w, u_square, projections = self.r, self.z, self.w, self.u_square, self.projections
         # û = u / ‖u‖;  z = M û;  w = A z
-        kernels.normalize(u, u_square, M.diagonal, z if M.pointwise else w)
-        if not M.pointwise:
-            M.apply(w, z)
+        kernels.normalize(u, u_square, space.weights, self.unit)
+        space.precondition(self.unit, z)
         if self.directions is not None:
             kernels.keep(monitor, z, self.directions)
-        A.multiply(z, w)
+        space.multiply(z, w)
         # a = Qᴴû;  c = Qᴴw
         kernels.project(monitor, self.basis, u, w, u_square, projections)
-        self.space.total(projections)
+        space.total(projections)
         # α = ‖û − Q a‖;  qⱼ = (û − Q a) / α;  u = w − Q c − qⱼ qⱼᴴw
         kernels.orthogonalize(monitor, self.basis, u, w, u_square, projections)
-        self.space.total(u_square[:1])
+        space.total(u_square[:1])
         # (a, α) is column j of R, and completes column j − 1 of H;  (c, qⱼᴴw, ‖u‖) is column j
         small = (self.columns, self.height, projections, u_square, self.t)
         kernels.extend(monitor, *small, self.square, self.eps)
@@ -77,7 +80,7 @@ class _Iteration(Iteration):
             # d = M Q R y
             backend.assign(self.weights[:steps], R @ y)
             self.kernels.combine(self.basis, self.weights, steps, self.w)
-            self.space.M.apply(self.w, self.z)
+            self.space.apply_M(self.w, self.z)
         return self.z
 
 
@@ -99,8 +102,8 @@ class GMRES(Solver):
     restart : int
         Steps between restarts, which is also the number of basis vectors kept.
     flexible : bool
-        Allow a preconditioner that changes from step to step, such as an inner solve. It keeps
-        twice as many vectors.
+        Allow a preconditioner that changes from step to step, as a function of yours may. It keeps
+        twice as many vectors. With an inner solve for a preconditioner, GMRES does so by itself.
 
     See `Solver` for the other arguments.
 
@@ -113,12 +116,21 @@ class GMRES(Solver):
     """
 
     def __init__(self, A: Any, *, restart: int = 30, flexible: bool = False, **common: Any) -> None:
-        self._restart = options.count("restart", restart, least=1)
-        self._flexible = options.flag("flexible", flexible)
+        self._own_options = {"restart": restart, "flexible": flexible}
+        self._check_options(self._defaults() | self._own_options)
         super().__init__(A, **common)
 
-    def _label(self) -> str:
-        return f"GMRES(restart={self._restart}{', flexible=True' if self._flexible else ''})"
+    @classmethod
+    def _check_options(cls, given: dict[str, Any]) -> None:
+        options.count("restart", given["restart"], least=1)
+        options.flag("flexible", given["flexible"])
+        super()._check_options(given)
 
-    def _iteration(self, space: Workspace) -> Iteration:
-        return _Iteration(space, self._restart, self._flexible)
+    def _label(self) -> str:
+        restart, flexible = self._own_options.values()
+        return f"GMRES(restart={int(restart)}{', flexible=True' if flexible else ''})"
+
+    def _method(self) -> Method:
+        restart, flexible = self._own_options.values()
+        restart = max(1, min(int(restart), self.shape[0]))
+        return Method(partial(_Iteration, restart=restart, flexible=flexible), is_flexible=True)

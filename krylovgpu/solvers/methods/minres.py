@@ -16,17 +16,18 @@ import math
 
 import numpy as np
 
+from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array
-from krylovgpu.solvers.driver.iteration import Iteration, Workspace
+from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.driver.workspace import Workspace
 
 _ALLOWANCE = 1e3  # in residuals at the start; the bound is seldom approached
 
 
 class _Iteration(Iteration):
     def __init__(self, space: Workspace) -> None:
-        self.space = space
-        self.kernels, self.vectors = space.kernels("minres", sums=4), space.kernels("vectors")
+        self.space, self.kernels = space, space.kernels(kernels.MINRES, sums=4)
         self.d, self.r, self.z, self.q = (space.vector() for _ in range(4))
         self.u, self.old_u, self.w, self.old_w = (space.vector() for _ in range(4))
         self.zq = space.scalars(2)
@@ -39,8 +40,8 @@ class _Iteration(Iteration):
         for array in (self.d, self.old_u, self.w, self.old_w):
             array.fill(0)
         self.u[...] = self.r
-        self.space.M.apply(self.u, self.z)
-        self.vectors.dots(self.z, self.u, self.zu)
+        self.space.apply_M(self.u, self.z)
+        self.space.dots(self.z, self.u, self.zu)
         self.space.total(self.zu[:1])
         zu = float(self.space.backend.to_host(self.zu)[0].real)
         # The sign of M;  β and β₋₁;  the last rotation (c, s);  δ̄, ε and φ̄;  γ and γ₋₁;  ‖T‖.
@@ -50,20 +51,17 @@ class _Iteration(Iteration):
         self.space.backend.assign(self.state, np.array([*recurrence, 0, 0, 0, _ALLOWANCE * beta]))
 
     def step(self) -> None:
-        A, M, kernels = self.space.A, self.space.M, self.kernels
-        u, w, z, q = self.u, self.w, self.z, self.q
+        space, kernels, u, w, z, q = self.space, self.kernels, self.u, self.w, self.z, self.q
         # q = A z;  α = zᴴq / β²
-        A.multiply(z, q, z, self.zq)
+        space.multiply(z, q, z, self.zq)
         # w = z / β − δ w / γ − ε w₋₁ / γ₋₁;  u = (q − α u) / β − β u₋₁ / β₋₁;  z = M u;  β² = zᴴu
         vectors = (u, self.old_u, w, self.old_w, z, q, self.r)
-        kernels.extend(*vectors, M.diagonal, self.state, self.zq, self.zu)
-        if not M.pointwise:
-            M.apply(u, z)
-            self.vectors.dots(z, u, self.zu)
-        self.space.total(self.zu)
+        kernels.extend(*vectors, space.weights, self.state, self.zq, self.zu)
+        space.precondition(u, z, self.zu)
+        space.total(self.zu)
         # A rotation (c, s) removes β and gives γ;  d += c φ̄ w / γ;  r = s² r − c φ̄ u / γ;  φ̄ = s φ̄
         scalars = (self.state, self.zq, self.zu, self.square, self.eps)
-        kernels.rotate(self.space.monitor, self.d, self.r, w, u, *scalars)
+        kernels.rotate(space.monitor, self.d, self.r, w, u, *scalars)
 
     def correction(self, steps: int) -> Array:
         return self.d
@@ -83,5 +81,5 @@ class MINRES(Solver):
 
     _needs_hermitian = True
 
-    def _iteration(self, space: Workspace) -> Iteration:
-        return _Iteration(space)
+    def _method(self) -> Method:
+        return Method(_Iteration, needs_hermitian=True)

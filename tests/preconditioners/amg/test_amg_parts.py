@@ -133,5 +133,5 @@ def test_products_in_pieces_give_the_same_cycle(shuffled, device, monkeypatch):
     whole = kg.AMG(precision="full").build(A, device) @ r
     monkeypatch.setattr(galerkin, "PIECE_ENTRIES", 3000)
     M = kg.AMG(precision="full").build(A, device)
-    assert bool(M._inverse.hierarchy._steps[0].galerkin._pieces) != shuffled
+    assert bool(M._operator.hierarchy._steps[0].galerkin._pieces) != shuffled
     assert_close(M @ r, whole, 1e-12)

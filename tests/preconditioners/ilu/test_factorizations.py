@@ -6,8 +6,9 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
 import krylovgpu as kg
-from krylovgpu import backends, ordering
+from krylovgpu import backends
 from krylovgpu.inputs.matrices import StoredMatrix
+from krylovgpu.sparse import ordering
 from tests.support import assert_close, dominant, host, on, random_values, residual, tridiagonal
 
 FORMS = {

@@ -25,7 +25,7 @@ batching = pytest.mark.parametrize("method", [kg.CG, kg.BiCGStab])
 
 
 def was_batched(solver):
-    return any(setup._batches for setup in solver._setups.values())
+    return any(setup._blocks for setup in solver._setups.values())
 
 
 def assert_like_single_solves(solver, A, B, result, tolerance, **limits):
@@ -54,7 +54,7 @@ def test_product_of_a_batch(name, dtype, width, device):
         x, w, y = (backend.vector_block(A.shape[0], width, A.dtype) for _ in range(3))
         x[...], w[...], y[...] = backend.adopt(X), backend.adopt(W), np.nan
         sums = backend.vector_block(2, width, np.promote_types(dtype, float))
-        matrix.multiply(x, y, w, sums)
+        matrix.bind(x.shape[1])(x, y, w, sums)
         assert_close(y, A.astype(sums.dtype) @ X, 200 * np.finfo(dtype).eps)
         Y = host(y).astype(sums.dtype)
         assert_close(sums, np.array([(W.conj() * Y).sum(0), (Y.conj() * Y).sum(0)]), 1e-12)

@@ -52,12 +52,6 @@ template <class R> __device__ double abs1(Complex<R> a) { return abs1(a.re) + ab
 template <class R> __device__ double abs2(R a) { return double(a) * double(a); }
 template <class R> __device__ double abs2(Complex<R> a) { return abs2(a.re) + abs2(a.im); }
 
-// One term of A x, or of |A| |x|.
-template <bool MAGNITUDES, class V> __device__ V term(V a, V x) {
-    if constexpr (MAGNITUDES) return V(abs1(a) * abs1(x));
-    else return a * x;
-}
-
 // conj(a) · b in double precision.
 template <class V> __device__ Wide wide_product(V a, V b) { return conjugate(Wide(a)) * Wide(b); }
 

@@ -3,6 +3,12 @@
 
 #include "relaxation.cuh"
 
+// One term of A x, or of |A| |x|.
+template <bool MAGNITUDES, class V> __device__ V term(V a, V x) {
+    if constexpr (MAGNITUDES) return V(abs1(a) * abs1(x));
+    else return a * x;
+}
+
 template <bool MAGNITUDES>
 __device__ VECTOR dot_entries(unsigned first, unsigned end, int lanes, const int* indices,
                               const T* values, const VECTOR* x) {

@@ -12,34 +12,28 @@ ROW_KERNEL(row_scales, const int* __restrict__ indptr, const T* __restrict__ val
     }
 }
 
-KERNEL(subtract, const Wide* __restrict__ b, const Wide* __restrict__ x, Wide* __restrict__ r,
-       Scalars sums) {
-    Wide mine[1] = {};
-    FOR_EACH(i) {
-        const Wide entry = b[i] - r[i] + 0.0 * x[i];
-        r[i] = entry;
-        mine[0] += abs2(entry);
-    }
-    grid_sum(scratch, mine, sums);
-}
-
 // Part by part, as the reciprocal of a tiny scale would overflow.
 __device__ inline double over(double a, double scale) { return a / scale; }
 __device__ inline Complex<double> over(Complex<double> a, double scale) {
     return {a.re / scale, a.im / scale};
 }
 
-KERNEL(drop_rounding, const Wide* __restrict__ b, const Wide* __restrict__ r, double level,
-       const Real* __restrict__ scales, double factor, Wide* __restrict__ kept, Scalars sums) {
-    Wide mine[3] = {};
+KERNEL(subtract, const Wide* __restrict__ b, const Wide* __restrict__ x, Wide* __restrict__ r,
+       double level, const Real* __restrict__ scales, double factor, Wide* __restrict__ kept,
+       Scalars sums) {
+    Wide mine[4] = {};
     FOR_EACH(i) {
+        const Wide entry = b[i] - r[i] + 0.0 * x[i];
+        r[i] = entry;
+        mine[0] += abs2(entry);
+        if (!scales) continue;
         const double noise = level * (real_part(kept[i]) + abs1(b[i]));
-        const bool is_rounding = abs1(r[i]) <= noise && isfinite(noise);
-        const double square = abs2(factor * over(r[i], scales[i]));
-        kept[i] = is_rounding ? Wide(0) : r[i];
-        mine[0] += is_rounding ? 0 : square;
-        mine[1] += is_rounding ? square : 0;
-        mine[2] += abs2(factor * over(b[i], scales[i]));
+        const bool is_rounding = abs1(entry) <= noise && isfinite(noise);
+        const double square = abs2(factor * over(entry, scales[i]));
+        kept[i] = is_rounding ? Wide(0) : entry;
+        mine[1] += is_rounding ? 0 : square;
+        mine[2] += is_rounding ? square : 0;
+        mine[3] += abs2(factor * over(b[i], scales[i]));
     }
     grid_sum(scratch, mine, sums);
 }

@@ -130,9 +130,9 @@ KERNEL(to_csr, Slices A, const int* __restrict__ indptr, int* __restrict__ indic
 
 #if WIDTH == 1
 
-// One row of A x, or of |A| |x|. The whole warp must call.
-template <bool MAGNITUDES = false>
-__device__ VECTOR row_product(Index row, Walk walk, const T* values, const VECTOR* __restrict__ x) {
+// One row of A x, and of |A| |x| if there is a `size` to add it to. The whole warp must call.
+__device__ __forceinline__ VECTOR row_product(Index row, Walk walk, const T* values,
+                                              const VECTOR* __restrict__ x, double* size = nullptr) {
     VECTOR sum = VECTOR(0);
     for (int k = 0; walk.has_turn(k); k += AT_ONCE) {
         Slot slot[AT_ONCE];
@@ -147,7 +147,9 @@ __device__ VECTOR row_product(Index row, Walk walk, const T* values, const VECTO
         for (int b = 0; b < AT_ONCE; ++b)
             input[b] = slot[b].present ? x[int(row) + slot[b].offset] : VECTOR(0);
 #pragma unroll
-        for (int b = 0; b < AT_ONCE; ++b) sum += term<MAGNITUDES>(VECTOR(value[b]), input[b]);
+        for (int b = 0; b < AT_ONCE; ++b) sum += VECTOR(value[b]) * input[b];
+#pragma unroll
+        for (int b = 0; b < AT_ONCE && size; ++b) *size += abs1(value[b]) * abs1(input[b]);
     }
     return sum;
 }
@@ -167,10 +169,12 @@ KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
     if (w) grid_sum(scratch, mine, sums);
 }
 
-KERNEL(multiply_magnitudes, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y) {
+KERNEL(multiply_with_magnitudes, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
+       VECTOR* __restrict__ magnitudes) {
     FOR_EACH_IN_STEP(row) {
-        const VECTOR sum = row_product<true>(row, Walk(A, n, row), A.values, x);
-        if (row < n) y[row] = sum;
+        double size = 0;
+        const VECTOR sum = row_product(row, Walk(A, n, row), A.values, x, &size);
+        if (row < n) y[row] = sum, magnitudes[row] = VECTOR(size);
     }
 }
 

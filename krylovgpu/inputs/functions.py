@@ -1,6 +1,8 @@
 """Users' own operators and preconditioners."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,10 @@ def is_linear_operator(given: Any) -> bool:
     return hasattr(given, "matvec") and hasattr(given, "shape")
 
 
+def is_function(given: Any) -> bool:
+    return is_linear_operator(given) or callable(given)
+
+
 class UserFunction:
     """A `LinearOperator` or a callable, applied to a back end's vectors."""
 
@@ -27,7 +33,7 @@ class UserFunction:
     notes: tuple[str, ...] = ()
 
     def __init__(self, name: str, given: Any, n: int | None = None) -> None:
-        self.name = name
+        self.name, self._given = name, given
         self.home = backends.home_of(given)
         self.label = getattr(given, "__name__", type(given).__name__.lstrip("_"))
         self.dtype: DType | None = None
@@ -44,6 +50,21 @@ class UserFunction:
         if n is None:
             raise InputError(f"{name} is a bare function; wrap it in a LinearOperator with a shape")
         self.n = n
+
+    def adjoint(self) -> "UserFunction":
+        mirrored = copy(self)
+        mirrored._function = self._apply_adjoint
+        return mirrored
+
+    def _apply_adjoint(self, x: Array) -> Array:
+        function = getattr(self._given, "_rmatvec", None) or getattr(self._given, "rmatvec", None)
+        with suppress(NotImplementedError):  # which is how a LinearOperator says that it has none
+            if function:
+                return function(x)
+        raise InputError(
+            f"a transposed solve needs the conjugate transpose of {self.name}: make it a "
+            "LinearOperator with an rmatvec"
+        )
 
     def apply(self, backend: Backend, x: Array, y: Array, dtype: DType) -> None:
         """``y = f(x)``, in `dtype`. The function gets a copy, which it may keep or overwrite."""
@@ -68,19 +89,3 @@ class UserFunction:
         if result.shape not in [(self.n,), (self.n, 1), (1, self.n)]:
             raise InputError(f"{self.name} returned the shape {result.shape}, not ({self.n},)")
         return backend.adopt(result, natural_type(self.name, result.dtype)).reshape(self.n)
-
-
-class MatrixFree:
-    """A `UserFunction` as the `Operator` of a system."""
-
-    capturable = False
-
-    def __init__(self, backend: Backend, function: UserFunction, dtype: DType) -> None:
-        self.function = function
-        self._backend, self._dtype = backend, dtype
-        self._vectors = backend.kernels("vectors", function.n, dtype)
-
-    def multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
-        self.function.apply(self._backend, x, y, self._dtype)
-        if w is not None:
-            self._vectors.dots(w, y, sums)

@@ -1,17 +1,17 @@
 """What a solver is given as A: a stored matrix, an operator, or this rank's rows of a matrix."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from krylovgpu import backends
 from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Coupling, SharedMatrix
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
+from krylovgpu.inputs.functions import UserFunction, is_function
 from krylovgpu.inputs.matrices import StoredMatrix
-from krylovgpu.inputs.operators import UserFunction, is_linear_operator
-from krylovgpu.preconditioners.supplied import Supplied
+from krylovgpu.inputs.properties import is_exactly_hermitian
 
 Given = StoredMatrix | UserFunction
 
@@ -41,25 +41,19 @@ class System:
             return System(function)
         raise InputError("update cannot swap a stored matrix and a LinearOperator")
 
+    def adjoint(self, backend: Backend, is_taken_for_hermitian: bool) -> "System | None":
+        """`None` if that is this system itself."""
+        if self.coupling:
+            raise InputError("a DistributedMatrix cannot be transposed; share out its transpose")
+        if isinstance(self.local, UserFunction):
+            return None if is_taken_for_hermitian else System(self.local.adjoint())
+        if is_exactly_hermitian(backend, self.local):
+            return None
+        return System(backend.transpose(self.local).conjugated())
+
 
 def read(A: Any) -> Given:
-    if isinstance(A, SharedMatrix):
-        return StoredMatrix.block_of(A)
-    return UserFunction("A", A) if is_linear_operator(A) or callable(A) else StoredMatrix("A", A)
-
-
-def choose_backend(device: str, system: Given, preconditioner: Supplied) -> Backend:
-    if preconditioner.device is not None:
-        backend = backends.choose(device, preconditioner.device, entries=0)
-        if backend.name != preconditioner.device:
-            raise InputError(
-                f"the preconditioner was built on {preconditioner.device}, but device={device!r}; "
-                "build it on the same device"
-            )
-        return backend
-    home = system.home if system.home != "cpu" else preconditioner.home or "cpu"
-    if isinstance(system, UserFunction):
-        return backends.choose(device, home, entries=0)
-    # Size alone never moves a user's function to a GPU, where it may not work.
-    entries = 0 if preconditioner.home else system.entries_to_choose_by
-    return backends.choose(device, home, entries, system.place_on_node)
+    """What has been read before is not checked again."""
+    if isinstance(A, UserFunction):
+        return copy(A)
+    return UserFunction("A", A) if is_function(A) else StoredMatrix.block_of(A)

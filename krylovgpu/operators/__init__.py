@@ -1,0 +1,1 @@
+"""The one operator type, which matrices, preconditioners and solvers share, and compositions."""

@@ -1,0 +1,50 @@
+"""The two forms in which users give an operator: its entries, or a function."""
+
+from functools import partial
+
+from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.commits import Commit
+from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend
+from krylovgpu.inputs.functions import UserFunction
+from krylovgpu.operators.operator import Operator
+
+
+class Stored(Operator):
+    label = "matrix"
+
+    def __init__(self, backend: Backend, csr: Csr) -> None:
+        super().__init__(backend, csr.n, csr.dtype)
+        self.storage = backend.matrix(csr)
+
+    def bind(self, width: int = 1) -> Apply:
+        return self.storage.bind(width)
+
+    def bind_with_dots(self, width: int = 1) -> ApplyWithDots:
+        return self.storage.bind(width)
+
+    def apply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        self.storage.multiply_with_magnitudes(x, y, magnitudes)
+
+    def adjoint(self) -> Operator:
+        return Stored(self.backend, self.backend.transpose(self.storage.to_csr()).conjugated())
+
+    def stage(self, csr: Csr) -> Commit:
+        return partial(self.storage.set_values, csr)
+
+
+class Function(Operator):
+    is_recordable = takes_blocks = False
+
+    def __init__(self, backend: Backend, function: UserFunction, dtype: DType) -> None:
+        super().__init__(backend, function.n, dtype)
+        self.function, self.label, self.notes = function, function.label, function.notes
+        self.rounds = not function.is_linear
+
+    def bind(self, width: int = 1) -> Apply:
+        return self.apply_with_magnitudes
+
+    def apply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array = None) -> None:
+        self.function.apply(self.backend, x, y, self.dtype)
+
+    def adjoint(self) -> Operator:
+        return Function(self.backend, self.function.adjoint(), self.dtype)

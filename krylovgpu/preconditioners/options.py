@@ -1,0 +1,81 @@
+"""Options: values that say how to build an operator from a matrix."""
+
+from abc import ABC, abstractmethod
+from dataclasses import fields
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from krylovgpu.backends.arrays import Csr, DType
+from krylovgpu.backends.protocol import Backend
+from krylovgpu.errors import InputError
+from krylovgpu.inputs.functions import UserFunction
+from krylovgpu.operators.built import Built
+from krylovgpu.operators.operator import Operator
+from krylovgpu.preconditioners.built import BuiltPreconditioner
+
+Precision: TypeAlias = Literal["auto", "full", "single"]
+
+
+class Options(ABC):
+    """A preconditioner's, a `Krylov`, or what stands for a user's own preconditioner."""
+
+    _needs_hermitian: ClassVar[bool] = False
+    _follows_updates: ClassVar[bool] = True  # the solver refreshes the operator, by its `stage`
+
+    @property
+    def _borrowed(self) -> Built | None:
+        """What it uses of another owner's, on whose device it must run."""
+        return None
+
+    @property
+    def _home(self) -> str | None:
+        """Where a user's function is known, or assumed, to work."""
+        return None
+
+    @abstractmethod
+    def _operator(
+        self, backend: Backend, A: Csr | UserFunction, dtype: DType, may_reduce: bool = False
+    ) -> Operator:
+        """With `may_reduce` it may be `Permuted`, and leave out the first rows of that order.
+
+        It is then for the Schur complement of those rows, which are coupled only to the others.
+        """
+
+
+class Preconditioner(Options):
+    """Immutable options. Pass them to a solver, or `build` an operator from them."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltPreconditioner:
+        """Set up for the stored matrix `A`. ``check=False`` skips the test for symmetry."""
+        return BuiltPreconditioner(self, A, device, check)
+
+    @abstractmethod
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator: ...
+
+    def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
+        return self._set_up(backend, csr)
+
+    def _operator(
+        self, backend: Backend, A: Csr | UserFunction, dtype: DType, may_reduce: bool = False
+    ) -> Operator:
+        if not isinstance(A, Csr):
+            raise InputError(
+                f"{self!r} needs the entries of A, and a LinearOperator has none. Build it from a "
+                f"stored approximation of A: preconditioner=kg.{self!r}.build(approximation)"
+            )
+        operator = (self._set_up_reduced if may_reduce else self._set_up)(backend, A)
+        operator.label = operator.label or repr(self)
+        return operator
+
+    def __repr__(self) -> str:
+        positional_first = sorted(fields(self), key=lambda field: field.kw_only is True)
+        settings = ((field, getattr(self, field.name)) for field in positional_first)
+        changed = (
+            f"{field.name}={value!r}"
+            for field, value in settings
+            if value is not field.default and not (np.isscalar(value) and value == field.default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
