@@ -1,4 +1,4 @@
-"""The `krylovgpu` command: arguments in, text out."""
+"""The entry point, which gathers the subcommands and turns errors into messages."""
 
 import io
 import sys
