@@ -1,20 +1,6 @@
 """The Matrix Market format: a header, then entries, which are assembled into an array."""
 
-from krylovgpu.io.matrix_market.assembly import assemble
-from krylovgpu.io.matrix_market.careful import read_carefully
-from krylovgpu.io.matrix_market.fast import read_fast
-from krylovgpu.io.matrix_market.header import EXAMPLE_BANNER, read_header, recognises
-from krylovgpu.io.source import Arrays, Source
+from krylovgpu.io.matrix_market.header import EXAMPLE_BANNER, recognises
+from krylovgpu.io.matrix_market.reader import read
 
 __all__ = ["EXAMPLE_BANNER", "read", "recognises"]
-
-
-def read(source: Source) -> Arrays:
-    """Read a whole Matrix Market file."""
-    with source.text() as text:
-        header = read_header(text, source.capacity)
-    entries = read_fast(source.stream, header)
-    if entries is None:
-        with source.text() as text:
-            entries = read_carefully(text, read_header(text, source.capacity))
-    return {"": assemble(header, entries)}
