@@ -38,7 +38,7 @@ def _steps(solver: Any, A: Any, *columns: int, count: int = 3) -> None:
     _check(A, result.x, b, result.residual)
 
 
-def _update_and_batch(solver: Any, A: Any) -> None:
+def _update_and_solve(solver: Any, A: Any) -> None:
     solver.update(A)
     _steps(solver, A)
     _steps(solver, A, 3)
@@ -50,10 +50,10 @@ def _complex(A: Any) -> Any:
     return sp.csr_array(phases @ A @ phases.conj())
 
 
-def _linked(A: Any, tails: Any, heads: Any, weight: float) -> Any:
-    links = sp.coo_array((np.full(len(tails), weight), (tails, heads)), A.shape).tocsr()
-    links = links + links.T
-    return sp.csr_array(A + sp.diags_array(links.sum(axis=1)) - links)
+def _connected(A: Any, tails: Any, heads: Any, weight: float) -> Any:
+    connections = sp.coo_array((np.full(len(tails), weight), (tails, heads)), A.shape).tocsr()
+    connections = connections + connections.T
+    return sp.csr_array(A + sp.diags_array(connections.sum(axis=1)) - connections)
 
 
 def _each_method(A: Any, device: str) -> None:
@@ -84,8 +84,8 @@ def real_methods(device: str) -> None:
 
     # Only a product over several MPI ranks launches this one.
     backend = backends.get(device)
-    places, x, y = map(backend.adopt, (np.arange(1, 70, 2, np.int32), np.ones(35), np.zeros(70)))
-    backend.kernels("vectors", len(x), x.dtype, sums=0).add_at(places, x, y)
+    positions, x, y = map(backend.adopt, (np.arange(1, 70, 2, np.int32), np.ones(35), np.zeros(70)))
+    backend.kernels("vectors", len(x), x.dtype, sums=0).add_at(positions, x, y)
 
 
 def complex_methods(device: str) -> None:
@@ -97,23 +97,23 @@ def complex_methods(device: str) -> None:
 def slices(device: str) -> None:
     A = kg.gallery.diffusion(_SLICED)
     for M in (kg.Jacobi(), kg.IC0()):
-        _update_and_batch(kg.CG(A, preconditioner=M, device=device), A)
+        _update_and_solve(kg.CG(A, preconditioner=M, device=device), A)
     _steps(kg.BiCGStab(A, preconditioner=kg.ILU0(precision="single"), device=device), A)
 
 
 def scattered_slices(device: str) -> None:
-    # Random links leave no diagonals to share, and the far ones do not fit a 16-bit offset.
+    # Random connections leave no diagonals to share, and the far ones do not fit a 16-bit offset.
     n, rng = 33_001, np.random.default_rng(0)
     tails = np.arange(n - 300)
-    A = _linked(kg.gallery.poisson(n), tails, tails + rng.integers(2, 300, len(tails)), 1.0)
-    for matrix in (A, _linked(A, [0], [n - 1], 1.0).astype(np.float32)):
-        _update_and_batch(kg.CG(matrix, device=device), matrix)
+    A = _connected(kg.gallery.poisson(n), tails, tails + rng.integers(2, 300, len(tails)), 1.0)
+    for matrix in (A, _connected(A, [0], [n - 1], 1.0).astype(np.float32)):
+        _update_and_solve(kg.CG(matrix, device=device), matrix)
     _steps(kg.CG(A, preconditioner=kg.IC0(), device=device), A)
 
 
 def triangles(device: str) -> None:
     A = kg.gallery.diffusion(_SMALL)
-    _update_and_batch(kg.CG(A, preconditioner=kg.IC0(ordering="natural"), device=device), A)
+    _update_and_solve(kg.CG(A, preconditioner=kg.IC0(ordering="natural"), device=device), A)
     _steps(kg.CG(A, preconditioner=kg.Tridiagonal(), device=device), A)
     M = kg.ILU0(ordering="multicolor").build(A, device)
     M.rmatvec(M @ _vectors(A))
@@ -130,7 +130,7 @@ def triangles(device: str) -> None:
 def blocks(device: str) -> None:
     A = kg.gallery.elasticity((5, 4, 5))
     colored = kg.BlockIC0(3, ordering="multicolor", precision="single")
-    _update_and_batch(kg.CG(A, preconditioner=colored, device=device), A)
+    _update_and_solve(kg.CG(A, preconditioner=colored, device=device), A)
     _steps(kg.GMRES(A, preconditioner=kg.BlockILU0(3, ordering="natural"), device=device), A)
     modes = kg.rigid_body_modes(kg.gallery.elasticity_nodes((5, 4, 5)))
     _steps(kg.CG(A, preconditioner=kg.AMG(modes, block_size=3, coarse_rows=30), device=device), A)
@@ -138,15 +138,15 @@ def blocks(device: str) -> None:
 
 def multigrid(device: str) -> None:
     A = kg.gallery.diffusion(_SLICED)
-    _update_and_batch(kg.CG(A, preconditioner=kg.AMG(), device=device), A)
+    _update_and_solve(kg.CG(A, preconditioner=kg.AMG(), device=device), A)
 
 
 def uneven_multigrid(device: str) -> None:
     # The hub's row is cut into segments, and fits no hash table in sparse products.
     A = kg.gallery.diffusion((37, 31))
     n = A.shape[0]
-    A = _linked(A, np.zeros(n - 1, int), np.arange(1, n), 1 / n)
-    _update_and_batch(kg.CG(A, preconditioner=kg.AMG(precision="full"), device=device), A)
+    A = _connected(A, np.zeros(n - 1, int), np.arange(1, n), 1 / n)
+    _update_and_solve(kg.CG(A, preconditioner=kg.AMG(precision="full"), device=device), A)
 
     flow = _complex(kg.gallery.convection(7))
     M = kg.AMG(coarse_rows=100, precision="full")

@@ -32,7 +32,7 @@ TOOLS = {
 }
 PROCESS = str(Path(__file__).with_name("sanitized_process.py"))
 PACKAGE = Path(kg.__file__).parent
-# How often each "file.kernel" is defined: twice if a batch has a form of its own.
+# How often each "file.kernel" is defined: twice if a block of vectors has a form of its own.
 KERNELS = Counter(
     f"{file.stem}.{name}"
     for file in sorted(PACKAGE.glob("backends/cuda/kernels/*.cu"))

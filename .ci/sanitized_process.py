@@ -31,8 +31,8 @@ def plant_faults(name: str) -> None:
 
 
 @cache
-def announce(family: str, name: str, is_batch: bool) -> None:
-    print(f"launched {family}.{name} {'batch' if is_batch else 'vector'}", flush=True)
+def announce(family: str, name: str, is_block: bool) -> None:
+    print(f"launched {family}.{name} {'block' if is_block else 'vector'}", flush=True)
 
 
 def announce_launches() -> None:
@@ -44,10 +44,10 @@ def announce_launches() -> None:
         construct(self, *arguments, **keywords)
 
     def announcing(self: Any, name: str) -> Callable[..., Any]:
-        launch, (family, is_batch) = look_up(self, name), self._announced
+        launch, (family, is_block) = look_up(self, name), self._announced
 
         def announce_and_launch(*arguments: Any, **keywords: Any) -> Any:
-            announce(family, name, is_batch)
+            announce(family, name, is_block)
             return launch(*arguments, **keywords)
 
         setattr(self, name, announce_and_launch)

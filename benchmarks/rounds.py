@@ -38,19 +38,19 @@ def cycle(device: str, side: int) -> list[Round]:
     """One round of each kind, in a fixed random order. A few have ``side³`` rows."""
     small, large = kg.gallery.diffusion((6, 6)), kg.gallery.diffusion((side,) * 3)
     by_default = [kg.Jacobi(), kg.IC0(), kg.AMG()]
-    batched = [kg.Jacobi(), kg.IC0(ordering="multicolor"), kg.AMG(coarse_rows=20)]
+    for_blocks = [kg.Jacobi(), kg.IC0(ordering="multicolor"), kg.AMG(coarse_rows=20)]
     failures = [_zero_pivot, _bad_input, _refused_updates, _no_convergence, _raising_callback]
     rounds = [
         *(partial(_solver, method, M, small) for method in _METHODS for M in _PRECONDITIONERS),
         *(partial(_solver, kg.CG, M, large) for M in by_default),
         partial(_solver, kg.BiCGStab, kg.ILU0(), large),
         partial(_solver, kg.GMRES, kg.AMG(), large),
-        *(partial(_batch, method, M, small) for method in (kg.CG, kg.BiCGStab) for M in batched),
+        *(partial(_block, method, M, small) for method in (kg.CG, kg.BiCGStab) for M in for_blocks),
         *(partial(_plan, how, transpose, small) for how in _ways(device) for transpose in "NT"),
         partial(_built_apart, small),
         partial(_singular, kg.gallery.neumann((6, 6))),
         partial(_unaided, small),
-        *(partial(_failing, fail, M, small) for fail in failures for M in batched[1:]),
+        *(partial(_failing, fail, M, small) for fail in failures for M in for_blocks[1:]),
         partial(_failing, _out_of_memory, kg.IC0(), small),
     ]
     random.Random(0).shuffle(rounds)
@@ -72,7 +72,7 @@ def _solver(method: Any, M: Any, A: Any, device: str) -> float:
     return _before_and_after_update(solver, A, right_hand_side(A.shape[0]))
 
 
-def _batch(method: Any, M: Any, A: Any, device: str) -> float:
+def _block(method: Any, M: Any, A: Any, device: str) -> float:
     block = right_hand_side(3 * A.shape[0]).reshape(-1, 3)
     return _before_and_after_update(method(A, preconditioner=M, device=device), A, block)
 

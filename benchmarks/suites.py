@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import (
-    batches,
+    blocks,
     limits,
     multigrid,
     plans,
@@ -38,7 +38,7 @@ def available(device: str, petsc: Path | None, folder: Path | None) -> dict[str,
         "factors": (on_gpu or petsc) and solves("factors"),
         "multigrid": Suite(partial(multigrid.measure, device), multigrid.SYSTEMS[device]),
         "growth": Suite(partial(multigrid.growth, device), sum(multigrid.FAMILIES, ())),
-        "batches": Suite(partial(batches.measure, device), [c[0] for c in batches.CASES[device]]),
+        "blocks": Suite(partial(blocks.measure, device), [c[0] for c in blocks.CASES[device]]),
         "unaided": Suite(partial(unaided.against_hand_chosen, device), unaided.SYSTEMS),
         "real": folder and Suite(lambda _: unaided.real(device, folder)),
         "plans": on_gpu and Suite(plans.measure, systems.DEFINITE),

@@ -45,12 +45,14 @@ def right_hand_side(n: int) -> Any:
 
 
 def with_long_rows(A: Any, count: int) -> Any:
-    """`A` plus the Laplacian of weak links from `count` unknowns to all the others."""
+    """`A` plus the Laplacian of weak connections from `count` unknowns to all the others."""
     n = A.shape[0]
     hubs = np.repeat(np.linspace(0, n - 1, count).astype(int), n)
-    links = sp.coo_array((np.full(len(hubs), 1 / n), (hubs, np.tile(np.arange(n), count))), (n, n))
-    links = links.tocsr() + links.T
-    return sp.csr_array(A + sp.diags_array(links.sum(axis=1)) - links)
+    connections = sp.coo_array(
+        (np.full(len(hubs), 1 / n), (hubs, np.tile(np.arange(n), count))), (n, n)
+    )
+    connections = connections.tocsr() + connections.T
+    return sp.csr_array(A + sp.diags_array(connections.sum(axis=1)) - connections)
 
 
 def to_device(device: str, operand: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import batches, ranks, reading, scaling, soak, startup, transfers, unaided
+from benchmarks import blocks, ranks, reading, scaling, soak, startup, transfers, unaided
 from benchmarks.plans import COLUMNS
 from benchmarks.systems import RTOL
 
@@ -17,7 +17,7 @@ def render(report: dict[str, Any]) -> str:
         "factors": lambda row: _speed(row) | _with_setup(row),
         "multigrid": _multigrid,
         "growth": _growth,
-        "batches": batches.cells,
+        "blocks": blocks.cells,
         "unaided": unaided.hand_chosen_cells,
         "real": unaided.real_cells,
         "ranks": lambda row: _speed(row) | _both(row),

@@ -71,8 +71,8 @@ def random_values(shape, dtype, seed=0):
 def dominant(n, dtype, hermitian, seed=0, per_row=3):
     """A random pattern under a diagonal that just dominates; positive definite if Hermitian."""
     rng = np.random.default_rng(seed)
-    places = rng.integers(n, size=(2, per_row * n))
-    A = sp.coo_array((random_values(per_row * n, dtype, seed), tuple(places)), (n, n)).tocsr()
+    positions = rng.integers(n, size=(2, per_row * n))
+    A = sp.coo_array((random_values(per_row * n, dtype, seed), tuple(positions)), (n, n)).tocsr()
     A = A - sp.diags_array(A.diagonal())
     if hermitian:
         A = A + A.conj().T

@@ -29,7 +29,7 @@ def _is_from_cupy(kind: type) -> bool:
     return any(base.__module__.startswith("cupy") for base in kind.__mro__)
 
 
-def choose(device: str, home: str, entries: int, place_on_node: int | None = None) -> Backend:
+def choose(device: str, home: str, entries: int, rank_on_node: int | None = None) -> Backend:
     """The back end for `device`; ``"auto"`` goes by where the matrix is and by its size.
 
     Where any GPU will do, the MPI ranks of a node take its GPUs in turn.
@@ -39,8 +39,8 @@ def choose(device: str, home: str, entries: int, place_on_node: int | None = Non
         device = "cuda" if worth_moving else home
     elif device == "cuda" and home != "cpu":
         device = home
-    if device == "cuda" and place_on_node is not None and probe.obstacle() is None:
-        device = f"cuda:{place_on_node % probe.device_count()}"
+    if device == "cuda" and rank_on_node is not None and probe.obstacle() is None:
+        device = f"cuda:{rank_on_node % probe.device_count()}"
     return get(device)
 
 

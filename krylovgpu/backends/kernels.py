@@ -17,8 +17,8 @@ class Vectors:
     def scaled_square(self, wide: Array, factor: float, sums: Array) -> None: ...
     def accumulate(self, x: Array, factor: float, d: Array, out: Array) -> None: ...
     def multiply_blocks(self, size: int, blocks: Array, x: Array, y: Array) -> None: ...
-    def gather(self, places: Array, x: Array, out: Array) -> None: ...
-    def add_at(self, places: Array, x: Array, y: Array) -> None: ...
+    def gather(self, positions: Array, x: Array, out: Array) -> None: ...
+    def add_at(self, positions: Array, x: Array, y: Array) -> None: ...
     def share_along(self, q: Array, x: Array, share: Array) -> None: ...
     def remove_share(self, q: Array, share: Array, x: Array, out: Array) -> None: ...
 
@@ -142,7 +142,7 @@ class Cycle:
 
 class Scaling:
     def invert_diagonal(
-        self, values: Array, places: Array, least: float, roots: Array, inverses: Array
+        self, values: Array, positions: Array, least: float, roots: Array, inverses: Array
     ) -> None: ...
     def scale_entries(
         self, indptr: Array, indices: Array, values: Array, left: Array, right: Array, out: Array
@@ -162,24 +162,24 @@ class Aggregation:
     def find_strongest(
         self, indptr: Array, indices: Array, couplings: Array, least_share: float, strongest: Array
     ) -> None: ...
-    def grade_links(
+    def grade_connections(
         self,
         indptr: Array,
         indices: Array,
         couplings: Array,
         strongest: Array,
         threshold: float,
-        links: Array,
+        connections: Array,
         keys: Array,
     ) -> None: ...
     def spread_keys(
-        self, indptr: Array, indices: Array, links: Array, keys: Array, nearby: Array
+        self, indptr: Array, indices: Array, connections: Array, keys: Array, nearby: Array
     ) -> None: ...
     def elect_roots(
         self,
         indptr: Array,
         indices: Array,
-        links: Array,
+        connections: Array,
         nearby: Array,
         this_round: int,
         keys: Array,
@@ -190,8 +190,8 @@ class Aggregation:
         self,
         indptr: Array,
         indices: Array,
-        links: Array,
-        least_link: int,
+        connections: Array,
+        least_connection: int,
         owners: Array,
         out: Array,
     ) -> None: ...
@@ -215,7 +215,7 @@ class Prolongation:
         self,
         indptr: Array,
         indices: Array,
-        links: Array,
+        connections: Array,
         longest: int,
         aggregates: Array,
         out: Array,
@@ -225,7 +225,7 @@ class Prolongation:
         indptr: Array,
         indices: Array,
         values: Array,
-        links: Array,
+        connections: Array,
         longest: int,
         aggregates: Array,
         width: int,

@@ -36,7 +36,7 @@ class Goal(NamedTuple):
     limit: int
 
 
-IDLE = Goal(0.0, 0.0, 0)  # for a column of a batch that must stay as it is
+IDLE = Goal(0.0, 0.0, 0)  # for a column of a block of vectors that must stay as it is
 
 
 class Steps(NamedTuple):
@@ -127,7 +127,7 @@ class TriangularSolver(Protocol):
         """``x = T⁻¹ b``. For vectors it only launches kernels; ``(n, k)`` blocks are in C order."""
 
     def bind(self, width: int) -> Apply:
-        """As `solve`, for batches, by launching kernels only. It follows `set_values`."""
+        """As `solve`, for blocks of vectors, by launching kernels only. It follows `set_values`."""
 
     def set_values(self, values: Array) -> None: ...
 
@@ -179,7 +179,7 @@ class Backend(Protocol):
         """Any library's array as a contiguous one here; perhaps the same memory."""
 
     def block_width(self, columns: int) -> int:
-        """The width of the batches in which to solve for that many columns."""
+        """The width of the blocks in which to solve for that many columns."""
 
     def vector_block(self, length: int, width: int, dtype: DType) -> Array:
         """Zeros: `width` vectors side by side, in this back end's layout. One is a plain vector."""
@@ -209,22 +209,22 @@ class Backend(Protocol):
     def locate(self, csr: Csr, rows: Array, columns: Array) -> Array:
         """Where each (row, column) is stored, or −1."""
 
-    def take(self, values: Array, places: Array) -> Array:
-        """``values[places]`` for a value type and 32-bit places, with a zero for each −1."""
+    def take(self, values: Array, positions: Array) -> Array:
+        """``values[positions]`` for a value type and 32-bit positions, with a zero for each −1."""
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
         """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, rootsᵢ · rootsⱼ)``."""
 
     def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
-        """The pattern of ``A[order][:, order]``, whose values are places in `csr`."""
+        """The pattern of ``A[order][:, order]``, whose values are positions in `csr`."""
 
     def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
-        """The pattern of a triangle, whose values are places in `csr`."""
+        """The pattern of a triangle, whose values are positions in `csr`."""
 
     def transpose(self, csr: Csr) -> Csr: ...
 
     def transposed_positions(self, csr: Csr) -> Csr:
-        """The pattern of the transpose, whose values are places in `csr`."""
+        """The pattern of the transpose, whose values are positions in `csr`."""
 
     def prefix_sum(self, counts: Array) -> tuple[Array, int]:
         """The sums of the first 0, 1, ... of some 32-bit counts, and the last of these sums."""
@@ -296,9 +296,9 @@ class Backend(Protocol):
 def exhaustion(device: str, error: MemoryError) -> DeviceError:
     """What to raise in the place of `error`."""
     # The frames of the failed set-up would keep its arrays alive as long as the error.
-    link = error.__traceback__
-    while link is not None:
-        link.tb_next, link = None, link.tb_next
+    entry = error.__traceback__
+    while entry is not None:
+        entry.tb_next, entry = None, entry.tb_next
     return DeviceError(
         f"{device} ran out of memory: {str(error).rstrip('.')}. Free some memory, or use "
         "single precision, a lighter preconditioner, a smaller GMRES restart or another device."

@@ -15,7 +15,7 @@ class Ranks:
     """One process on its own, for which all of this is trivial. Every method is collective."""
 
     size, rank = 1, 0
-    place_on_node: int | None = None
+    rank_on_node: int | None = None
 
     def total(self, backend: Backend, sums: Array) -> None:
         """Complete partial sums in place."""

@@ -164,4 +164,4 @@ def _in_solvable_type(given: Any) -> Any:
     if library_of(given.__class__) or not hasattr(given, "astype"):
         return given
     wide = {"e": float, "g": float, "O": float, "G": complex}.get(given.dtype.char)
-    return given.copy().astype(wide) if wide else given  # SciPy's `astype` tidies its source
+    return given.copy().astype(wide) if wide else given  # SciPy's `astype` alters its source

@@ -13,7 +13,7 @@ from krylovgpu.errors import InputError
 
 class Private(NamedTuple):
     comm: Any  # on which no message of the user's can meet one of ours
-    place_on_node: int
+    rank_on_node: int
 
 
 def private(comm: Any) -> Private:
@@ -33,14 +33,14 @@ def _key() -> int:
 
 
 def _share_node(comm: Any) -> int:
-    """Share the cores among the ranks that may run on them; return this rank's place."""
+    """Share the cores among the ranks that may run on them; return this rank's number there."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
     everywhere = set(range(os.cpu_count() or 1))
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else everywhere
-    rivals, place = sum(bool(cores & theirs) for theirs in node.allgather(cores)), node.rank
+    rivals, rank = sum(bool(cores & theirs) for theirs in node.allgather(cores)), node.rank
     node.Free()
     backends.limit_cpu_threads(max(1, len(cores) // rivals))
-    return place
+    return rank
 
 
 @cache

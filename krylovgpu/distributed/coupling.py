@@ -25,11 +25,11 @@ class OffDiagonal:
 
     def on_pattern(self, old: Any) -> "OffDiagonal":
         halo = self.halo
-        places = old.halo.find(halo.rows, halo.ghosts[halo.slots])
-        if (place := first_true(places < 0)) is not None:
-            raise outside_pattern(self._describe(place))
+        positions = old.halo.find(halo.rows, halo.ghosts[halo.slots])
+        if (entry := first_true(positions < 0)) is not None:
+            raise outside_pattern(self._describe(entry))
         values = np.zeros(len(old.values), self.values.dtype)
-        values[places] = self.values
+        values[positions] = self.values
         return OffDiagonal(old.halo, values)
 
     def require_hermitian(self, backend: Backend, block: Csr, user: str) -> None:
@@ -67,15 +67,15 @@ class OffDiagonal:
         self, backend: Backend, dtype: DType, position: Array | None
     ) -> Callable[[Operator], Operator]:
         with np.errstate(over="ignore"):
-            if (place := first_true(~np.isfinite(self.values.astype(dtype)))) is not None:
-                raise InputError(f"{self._describe(place)} is too large for {dtype}")
+            if (entry := first_true(~np.isfinite(self.values.astype(dtype)))) is not None:
+                raise InputError(f"{self._describe(entry)} is too large for {dtype}")
         # True residuals take the widened type, and the caller's own values.
         borders = {kind: _Border(self, backend, kind, position) for kind in {dtype, widened(dtype)}}
         return partial(_Whole, borders)
 
-    def _describe(self, place: int) -> str:
+    def _describe(self, entry: int) -> str:
         halo = self.halo
-        return f"A[{halo.rows[place] + halo.ranks.first_row}, {halo.ghosts[halo.slots[place]]}]"
+        return f"A[{halo.rows[entry] + halo.ranks.first_row}, {halo.ghosts[halo.slots[entry]]}]"
 
 
 class _Border:

@@ -22,7 +22,7 @@ class Halo:
     ghosts : array
         The global columns that they use, in order.
     rows, slots : array
-        For each entry, its local row and its place among `ghosts`.
+        For each entry, its local row and its position among `ghosts`.
     shared : array
         The local rows that other ranks need, rank after rank.
     incoming, outgoing : dict
@@ -40,14 +40,16 @@ class Halo:
         self.incoming, self.outgoing = _ranges(needed), _ranges(asked)
 
     def find(self, rows: Array, columns: Array) -> Array:
-        """The place of each (local row, global column) among the entries, or −1."""
+        """The position of each (local row, global column) among the entries, or −1."""
         if not len(self.rows):
             return np.full(len(rows), -1)
         count = len(self.ghosts)
         slots = np.minimum(np.searchsorted(self.ghosts, columns), count - 1)
         keys, wanted = self.rows * count + self.slots, rows * count + slots
-        places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        return np.where((keys[places] == wanted) & (self.ghosts[slots] == columns), places, -1)
+        positions = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where(
+            (keys[positions] == wanted) & (self.ghosts[slots] == columns), positions, -1
+        )
 
 
 def _ranges(parts: list[Any]) -> dict[int, slice]:

@@ -16,7 +16,7 @@ from krylovgpu.errors import FIRST_ROW, KrylovError
 
 class MpiRanks(Ranks):
     def __init__(self, comm: Any) -> None:
-        self.comm, self.place_on_node = private(comm)
+        self.comm, self.rank_on_node = private(comm)
         self.size, self.rank = self.comm.size, self.comm.rank
         self.first_row = 0
 

@@ -44,13 +44,13 @@ def checked_rows(given: Any, name: str = "local_rows") -> tuple[sp.csr_array, st
 
 def split(matrix: sp.csr_array, own: range, dtype: DType) -> tuple[sp.csr_array, Outside]:
     indptr, columns, values = matrix.indptr, matrix.indices, matrix.data.astype(dtype, copy=False)
-    if (place := first_true(~np.isfinite(values))) is not None:
-        row = own.start + int(np.searchsorted(indptr, place, "right")) - 1
-        raise InputError(f"A[{row}, {columns[place]}] is {values[place]}; it must be finite")
+    if (position := first_true(~np.isfinite(values))) is not None:
+        row = own.start + int(np.searchsorted(indptr, position, "right")) - 1
+        raise InputError(f"A[{row}, {columns[position]}] is {values[position]}; it must be finite")
     inside = (columns >= own.start) & (columns < own.stop)
-    places = np.flatnonzero(~inside)
-    rows = np.searchsorted(indptr, places, "right") - 1
+    positions = np.flatnonzero(~inside)
+    rows = np.searchsorted(indptr, positions, "right") - 1
     local = (columns[inside] - (own.start if len(columns) else 0)).astype(np.int32, copy=False)
-    pointers = (indptr - np.searchsorted(places, indptr)).astype(np.int32)
+    pointers = (indptr - np.searchsorted(positions, indptr)).astype(np.int32)
     block = sp.csr_array((values[inside], local, pointers), (len(own), len(own)))
-    return block, Outside(rows, columns[places].astype(np.int64), values[places])
+    return block, Outside(rows, columns[positions].astype(np.int64), values[positions])

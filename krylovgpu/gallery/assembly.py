@@ -1,4 +1,4 @@
-"""Matrices from stencils and from weighted links."""
+"""Matrices from stencils and from weighted connections."""
 
 import itertools
 import math
@@ -30,10 +30,10 @@ def stencil(
     return diags_array(list(diagonals.values()), offsets=list(diagonals), format="csr")
 
 
-def grid_links(grid: tuple[int, ...], full: bool = False) -> tuple[Indices, Indices, Indices]:
-    """The two ends of each link between neighbours, and each point's links to the boundary."""
+def grid_connections(grid: tuple[int, ...], full: bool = False) -> tuple[Indices, Indices, Indices]:
+    """The two ends of each inner connection, and each point's connections to the boundary."""
     n, dimensions = math.prod(grid), len(grid)
-    # Each link is made once, by the step that leads to the later point.
+    # Each connection is made once, by the step that leads to the later point.
     steps = [
         step
         for step in itertools.product((-1, 0, 1), repeat=dimensions)
@@ -42,17 +42,17 @@ def grid_links(grid: tuple[int, ...], full: bool = False) -> tuple[Indices, Indi
     points = np.arange(n, dtype=np.int32).reshape(grid)
     tails = np.concatenate([points[tuple(CAN_MOVE[s] for s in step)].ravel() for step in steps])
     heads = np.concatenate([points[tuple(CAN_MOVE[-s] for s in step)].ravel() for step in steps])
-    inner_links = np.bincount(tails, minlength=n) + np.bincount(heads, minlength=n)
-    return tails, heads, 2 * len(steps) - inner_links
+    inner_connections = np.bincount(tails, minlength=n) + np.bincount(heads, minlength=n)
+    return tails, heads, 2 * len(steps) - inner_connections
 
 
 def laplacian(
     tails: Indices, heads: Indices, weights: NDArray[Any], boundary: NDArray[Any]
 ) -> csr_array:
-    """Form the Laplacian of weighted links, with `boundary` added to its diagonal."""
-    links = coo_array((weights, (tails, heads)), (boundary.size, boundary.size)).tocsr()
-    links = links + links.T
-    return canonical(diags_array(links.sum(axis=1) + boundary) - links)
+    """Form the Laplacian of weighted connections, with `boundary` added to its diagonal."""
+    connections = coo_array((weights, (tails, heads)), (boundary.size, boundary.size)).tocsr()
+    connections = connections + connections.T
+    return canonical(diags_array(connections.sum(axis=1) + boundary) - connections)
 
 
 def random_laplacian(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from krylovgpu.gallery.arguments import checked_grid, generator, positive
-from krylovgpu.gallery.assembly import canonical, grid_links, laplacian, stencil
+from krylovgpu.gallery.assembly import canonical, grid_connections, laplacian, stencil
 from krylovgpu.inputs import options
 
 
@@ -18,7 +18,7 @@ def anisotropic(shape: int | Sequence[int], ratio: float = 1000.0) -> csr_array:
     shape : int or sequence of int
         The number of interior points along each axis.
     ratio : float
-        Above zero. Links along the last axis have this weight, and the others weight 1.
+        Above zero. Connections along the last axis have this weight, and the others weight 1.
 
     Returns
     -------
@@ -41,8 +41,8 @@ def jumps(
     """Build diffusion through two materials, by finite volumes, with Dirichlet boundaries.
 
     The grid is cut into cubes, and about a third of them, drawn at random, conduct better. So
-    there are islands that float, and others that touch the boundary. A link has the harmonic mean
-    of the coefficients at its ends.
+    there are islands that float, and others that touch the boundary. A connection has the harmonic
+    mean of the coefficients at its ends.
 
     Parameters
     ----------
@@ -70,7 +70,7 @@ def jumps(
     width = min(options.count("width", width, least=1), max(grid))
     chosen = generator(seed).random([-(-size // width) for size in grid]) < 1 / 3
     cells = np.where(chosen, contrast, 1.0)[np.ix_(*(np.arange(size) // width for size in grid))]
-    cells, (tails, heads, to_boundary) = cells.ravel(), grid_links(grid)
+    cells, (tails, heads, to_boundary) = cells.ravel(), grid_connections(grid)
     return laplacian(tails, heads, 2 / (1 / cells[tails] + 1 / cells[heads]), cells * to_boundary)
 
 
@@ -94,5 +94,5 @@ def neumann(shape: int | Sequence[int]) -> csr_array:
            [-1.,  2., -1.],
            [ 0., -1.,  1.]])
     """
-    tails, heads, to_boundary = grid_links(checked_grid(shape))
+    tails, heads, to_boundary = grid_connections(checked_grid(shape))
     return laplacian(tails, heads, np.ones(tails.size), np.zeros(to_boundary.size))

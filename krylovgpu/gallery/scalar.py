@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, eye_array
 
 from krylovgpu.errors import InputError
 from krylovgpu.gallery.arguments import check_entries, checked_grid, generator, positive
-from krylovgpu.gallery.assembly import canonical, grid_links, random_laplacian, stencil
+from krylovgpu.gallery.assembly import canonical, grid_connections, random_laplacian, stencil
 from krylovgpu.inputs import options
 
 
@@ -70,15 +70,15 @@ def helmholtz(
 def diffusion(shape: int | Sequence[int], *, full: bool = False, seed: int = 0) -> csr_array:
     """Build diffusion with random coefficients on a grid, with Dirichlet boundaries.
 
-    Each link between neighbours has a weight drawn uniformly from [0.5, 1.5], and each link to
-    the boundary has weight 1.
+    Each connection between neighbours has a weight drawn uniformly from [0.5, 1.5], and each
+    connection to the boundary has weight 1.
 
     Parameters
     ----------
     shape : int or sequence of int
         The number of interior points along each axis.
     full : bool
-        Link diagonal neighbours too: 9 points for 5 in two dimensions, 27 for 7 in three.
+        Connect diagonal neighbours too: 9 points for 5 in two dimensions, 27 for 7 in three.
     seed : int
         Fixes the weights.
 
@@ -95,13 +95,13 @@ def diffusion(shape: int | Sequence[int], *, full: bool = False, seed: int = 0) 
     """
     full = options.flag("full", full)
     grid, random = checked_grid(shape, full), generator(seed)
-    return random_laplacian(*grid_links(grid, full), random)
+    return random_laplacian(*grid_connections(grid, full), random)
 
 
 def cloud(n: int, k: int = 12, *, seed: int = 0) -> csr_array:
     """Build diffusion on an unstructured graph: random points in the unit cube.
 
-    Each point is linked to its `k` nearest neighbours, with weights drawn uniformly from
+    Each point is connected to its `k` nearest neighbours, with weights drawn uniformly from
     [0.5, 1.5]. Points within ``n ** (-1 / 3)`` of a face are tied to the boundary with weight
     `k`. The points are numbered in reverse Cuthill-McKee order.
 

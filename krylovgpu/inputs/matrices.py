@@ -57,7 +57,7 @@ class StoredMatrix:
         self.n = square_size(name, self._given.shape)
         self.home = backends.home_of(given.data if is_foreign else self._given)
         self.entries = self.entries_to_choose_by = self._count_entries()
-        self.place_on_node: int | None = None
+        self.rank_on_node: int | None = None
         if self.entries > MAX_ENTRIES:
             raise InputError(
                 f"{name} has {self.entries:,} stored entries; one device takes at most "
@@ -70,12 +70,12 @@ class StoredMatrix:
         if not isinstance(A, SharedMatrix):
             return A if isinstance(A, CheckedMatrix) else cls("A", A)
         block = cls("A", A._block)
-        block.home, block.place_on_node = A._home, A._ranks.place_on_node
+        block.home, block.rank_on_node = A._home, A._ranks.rank_on_node
         block.entries_to_choose_by = A.nnz // A._ranks.size
         return block
 
     def backend(self, device: str) -> Backend:
-        return backends.choose(device, self.home, self.entries_to_choose_by, self.place_on_node)
+        return backends.choose(device, self.home, self.entries_to_choose_by, self.rank_on_node)
 
     def to_csr(self, backend: Backend) -> Csr:
         """The matrix in its own precision, with valid indices and finite values."""
@@ -103,13 +103,13 @@ class StoredMatrix:
             values = backend.adopt(self._given.data, self.dtype)
             return self._finite(backend, pattern.with_values(values))
         new, xp = self.to_csr(backend), backend.xp
-        places = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), new.indices)
+        positions = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), new.indices)
         used = self._used(backend, new)
-        outside = first_true((places < 0) & used)
+        outside = first_true((positions < 0) & used)
         if outside is not None:
             raise outside_pattern(describe_entry(self.name, new, outside))
         values = xp.zeros(pattern.nnz, new.dtype)
-        values[places[places >= 0]] = new.values[places >= 0]
+        values[positions[positions >= 0]] = new.values[positions >= 0]
         return pattern.with_values(values)
 
     def _if_canonical(self, backend: Backend) -> Csr | None:
@@ -132,9 +132,9 @@ class StoredMatrix:
     def _finite(self, backend: Backend, csr: Csr) -> Csr:
         if first_non_finite(backend, csr.values) is not None:
             csr = csr.with_values(backend.xp.where(self._used(backend, csr), csr.values, 0))
-            if (place := first_non_finite(backend, csr.values)) is not None:
-                entry = describe_entry(self.name, csr, place)
-                raise InputError(f"{entry} is {csr.values[place]}; it must be finite")
+            if (position := first_non_finite(backend, csr.values)) is not None:
+                entry = describe_entry(self.name, csr, position)
+                raise InputError(f"{entry} is {csr.values[position]}; it must be finite")
         return csr
 
     def _used(self, backend: Backend, csr: Csr) -> Array:
@@ -185,9 +185,9 @@ class StoredMatrix:
         indptr = backend.adopt(matrix.indptr)
         if indptr.shape != (lines + 1,) or int(indptr[0]) != 0:
             raise InputError(f"{self.name}.indptr must start at 0 and have {lines + 1} entries")
-        place = first_true(indptr[1:] < indptr[:-1])
-        if place is not None:
-            raise InputError(f"{self.name}.indptr decreases after position {place}")
+        position = first_true(indptr[1:] < indptr[:-1])
+        if position is not None:
+            raise InputError(f"{self.name}.indptr decreases after position {position}")
         nnz = int(indptr[-1])
         if nnz > min(len(matrix.indices), len(matrix.data)):
             raise InputError(f"{self.name}.indptr ends at {nnz}, past its indices or its data")
@@ -196,9 +196,9 @@ class StoredMatrix:
     def _indices(self, backend: Backend, given: Array, kind: str, size: int) -> Array:
         indices = backend.adopt(given)
         if len(indices) and (int(indices.min()) < 0 or int(indices.max()) >= size):
-            place = first_true((indices < 0) | (indices >= size))
+            position = first_true((indices < 0) | (indices >= size))
             raise InputError(
-                f"stored entry {place} of {self.name} has the {kind} index {indices[place]}, "
+                f"stored entry {position} of {self.name} has the {kind} index {indices[position]}, "
                 f"out of the range 0 to {size - 1}"
             )
         return indices.astype(np.int32, copy=False)
@@ -208,7 +208,7 @@ class CheckedMatrix(StoredMatrix):
     """One that has been checked, for another set-up. `home` is where the user keeps it."""
 
     def __init__(self, csr: Csr, home: str) -> None:
-        self._csr, self.home, self.place_on_node = csr, home, None
+        self._csr, self.home, self.rank_on_node = csr, home, None
         self.n, self.dtype, self.entries_to_choose_by = csr.n, csr.dtype, csr.nnz
 
     def to_csr(self, backend: Backend) -> Csr:
@@ -229,9 +229,9 @@ def _is_sorted_and_unique(backend: Backend, indptr: Array, indices: Array) -> bo
     return not steps_back.any()
 
 
-def describe_entry(name: str, csr: Csr, place: int) -> str:
+def describe_entry(name: str, csr: Csr, position: int) -> str:
     first = FIRST_ROW.get()
-    return f"{name}[{first + csr.row_of(place)}, {first + int(csr.indices[place])}]"
+    return f"{name}[{first + csr.row_of(position)}, {first + int(csr.indices[position])}]"
 
 
 def outside_pattern(entry: str) -> InputError:
@@ -246,8 +246,8 @@ def in_type(backend: Backend, name: str, csr: Csr, dtype: DType) -> Csr:
     with np.errstate(over="ignore"):
         converted = csr.astype(dtype)
     if not np.can_cast(csr.dtype, dtype):
-        place = first_non_finite(backend, converted.values)
-        if place is not None:
-            entry = describe_entry(name, csr, place)
-            raise InputError(f"{entry} is {csr.values[place]}, too large for {dtype}")
+        position = first_non_finite(backend, converted.values)
+        if position is not None:
+            entry = describe_entry(name, csr, position)
+            raise InputError(f"{entry} is {csr.values[position]}, too large for {dtype}")
     return converted

@@ -40,11 +40,11 @@ def require_diagonal(
     backend: Backend, csr: Csr, user: str, remedy: str, callers_row: Callable[[int], int] = int
 ) -> Array:
     """Where each row's diagonal entry is stored; none may be missing."""
-    places = diagonal_positions(backend, csr)
-    row = first_true(places < 0)
+    positions = diagonal_positions(backend, csr)
+    row = first_true(positions < 0)
     if row is not None:
         raise zero_pivot(user, callers_row(row), "structural", remedy)
-    return places
+    return positions
 
 
 def invert_pivots(backend: Backend, pivots: Array, user: str, remedy: str) -> Array:
@@ -81,8 +81,8 @@ def only_triangle(backend: Backend, csr: Csr) -> str:
 
 def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
     """`csr`, marked so that nothing tests it again."""
-    place = first_asymmetric_entry(backend, csr)
-    if place is None:
+    position = first_asymmetric_entry(backend, csr)
+    if position is None:
         return replace(csr, found_hermitian=True)
     if triangle := only_triangle(backend, csr):
         raise InputError(
@@ -91,9 +91,12 @@ def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
             "with diags from scipy.sparse or cupyx.scipy.sparse."
         )
     rows = backend.entry_rows(csr.indptr, csr.nnz)
-    row, column = rows[place : place + 1], csr.indices[place : place + 1]
+    row, column = rows[position : position + 1], csr.indices[position : position + 1]
     mirror = int(backend.locate(csr, column, row)[0])
-    first, values = FIRST_ROW.get(), (csr.values[place], csr.values[mirror] if mirror >= 0 else 0)
+    first, values = (
+        FIRST_ROW.get(),
+        (csr.values[position], csr.values[mirror] if mirror >= 0 else 0),
+    )
     raise not_hermitian(user, name, first + int(row[0]), first + int(column[0]), *values)
 
 

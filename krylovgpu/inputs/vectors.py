@@ -90,9 +90,9 @@ class Vectors:
     def finite_columns(self, backend: Backend, dtype: DType) -> Array:
         with np.errstate(over="ignore"):
             columns = self.columns(backend, dtype)
-        place = first_non_finite(backend, columns)
-        if place is not None:
-            column, row = divmod(place, len(self.array))
+        position = first_non_finite(backend, columns)
+        if position is not None:
+            column, row = divmod(position, len(self.array))
             index = (row, column)[: self.array.ndim]
             entry = f"{self.name}{[FIRST_ROW.get() + row, *index[1:]]} is {self.array[index]}"
             raise InputError(f"{entry}; it must be finite, and within the range of {dtype}")

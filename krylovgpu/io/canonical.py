@@ -40,9 +40,10 @@ def as_vectors(array: Any) -> NDArray[Any]:
     array = _widened(array)
     dense = np.ascontiguousarray(array.toarray() if issparse(array) else array)
     if not np.isfinite(array.data if issparse(array) else dense).all():
-        place = np.isfinite(dense).argmin()
+        position = np.isfinite(dense).argmin()
         raise FormatError(
-            f"value {place + 1:,}, counted from 1, is {dense.flat[place]}, not a finite number"
+            f"value {position + 1:,}, counted from 1, is {dense.flat[position]}, "
+            "not a finite number"
         )
     return dense.ravel() if 1 in dense.shape else dense
 

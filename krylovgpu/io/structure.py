@@ -9,7 +9,7 @@ from krylovgpu.io.faults import FormatError
 
 
 def check_pointers(pointers: NDArray[Any], entries: int, axis: str, first: int = 0) -> None:
-    """Refuse pointers that do not climb from `first` to the end of the entries."""
+    """Refuse pointers that do not rise from `first` to the end of the entries."""
     if pointers[0] != first or pointers[-1] != first + entries:
         raise FormatError(
             f"the {axis} pointers run from {int(pointers[0]):,} to {int(pointers[-1]):,}, but "
@@ -20,7 +20,7 @@ def check_pointers(pointers: NDArray[Any], entries: int, axis: str, first: int =
 
 
 def check_indices(indices: NDArray[Any], size: int, axis: str, first: int = 0) -> None:
-    """Refuse indices outside an axis of `size` places, which are counted from `first`."""
+    """Refuse indices outside an axis of `size` positions, which are counted from `first`."""
     for index in (indices.min(), indices.max()) if indices.size else ():
         if not first <= index < first + size:
             raise FormatError(

@@ -76,17 +76,17 @@ def add_legend(ax: "Axes") -> None:
     handles, labels = ax.get_legend_handles_labels()
     if not handles:
         return
-    place: dict[str, Any] = {"loc": "best"}
+    location: dict[str, Any] = {"loc": "best"}
     figure = ax.get_figure()
     if len(labels) > _MOST_ENTRIES_INSIDE and figure and figure.figure.get_constrained_layout():
-        place = {
+        location = {
             "loc": "upper center",
             "bbox_to_anchor": (0.5, 0),
             "borderaxespad": 4.5,
             "ncols": _legend_columns(labels),
             "frameon": False,
         }
-    ax.legend(fontsize="small", handlelength=3.5, columnspacing=1.2, **place)
+    ax.legend(fontsize="small", handlelength=3.5, columnspacing=1.2, **location)
 
 
 def _legend_columns(labels: list[str]) -> int:

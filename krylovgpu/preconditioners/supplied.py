@@ -52,7 +52,7 @@ def choose_backend(device: str, A: StoredMatrix | UserFunction, M: Options) -> B
     if isinstance(A, UserFunction):
         return backends.choose(device, home, entries=0)
     # Size alone never moves a user's function to a GPU, where it may not work.
-    return backends.choose(device, home, 0 if M._home else A.entries_to_choose_by, A.place_on_node)
+    return backends.choose(device, home, 0 if M._home else A.entries_to_choose_by, A.rank_on_node)
 
 
 class _Supplied(Options):

@@ -107,15 +107,15 @@ def _augment(A: Any, columns: Array) -> None:
     # From rows without a column to columns without a row; a taken entry is walked backwards.
     taken, free_rows = columns[rows] == A.indices, np.flatnonzero(columns < 0)
     free_columns = n + np.flatnonzero(np.bincount(columns + 1, minlength=n + 1)[1:] == 0)
-    links: list[Array] = [
+    connections: list[Array] = [
         np.where(taken, [n + A.indices, rows], [rows, n + A.indices]),
         [np.full_like(free_rows, source), free_rows],
         [free_columns, np.full_like(free_columns, sink)],
     ]
-    tails, heads = np.concatenate(links, axis=1, dtype=np.int32)
+    tails, heads = np.concatenate(connections, axis=1, dtype=np.int32)
     network = csr_array((np.ones_like(tails), (tails, heads)), (sink + 1, sink + 1))
-    moved, places = (maximum_flow(network, source, sink).flow[:n, n:source] > 0).nonzero()
-    columns[moved] = places
+    moved, positions = (maximum_flow(network, source, sink).flow[:n, n:source] > 0).nonzero()
+    columns[moved] = positions
 
 
 def _entry_rows(A: Any) -> Array:

@@ -48,8 +48,8 @@ def multicolor(backend: Backend, graph: Csr) -> tuple[Array, tuple[int, ...]]:
     # It has looked below the diagonal only, which is enough for a symmetric pattern.
     if ((colors[rows] == colors[graph.indices]) & (rows != graph.indices)).any():
         later, earlier = xp.maximum(rows, graph.indices), xp.minimum(rows, graph.indices)
-        links = xp.ones(graph.nnz, np.float32)
-        colors = backend.colors(backend.from_triplets(graph.n, later, earlier, links))
+        connections = xp.ones(graph.nnz, np.float32)
+        colors = backend.colors(backend.from_triplets(graph.n, later, earlier, connections))
     sizes = backend.to_host(xp.bincount(colors)).tolist() if graph.n else []
     return xp.argsort(colors, kind="stable").astype(np.int32), (0, *accumulate(sizes))
 

@@ -151,8 +151,8 @@ class TriangularPlan(Built):
 
     def _check_diagonal(self, csr: Csr) -> None:
         if not self._triangle.unit:
-            places = require_diagonal(self._backend, csr, "TriangularPlan", _REMEDY)
-            invert_pivots(self._backend, csr.values[places], "TriangularPlan", _REMEDY)
+            positions = require_diagonal(self._backend, csr, "TriangularPlan", _REMEDY)
+            invert_pivots(self._backend, csr.values[positions], "TriangularPlan", _REMEDY)
 
     def __repr__(self) -> str:
         return f"<TriangularPlan of {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"

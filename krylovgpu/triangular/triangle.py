@@ -12,7 +12,7 @@ from krylovgpu.backends.protocol import Backend
 class Triangle:
     """New values on the source's pattern give a new triangle by one gather."""
 
-    sources: Csr  # its values are places in the source
+    sources: Csr  # its values are positions in the source
     lower: bool
     unit: bool  # the diagonal is left out, and counts as ones
     conjugated: bool = False
@@ -23,8 +23,8 @@ class Triangle:
         return cls(backend.triangle(csr, lower, strict=unit), lower, unit)
 
     def as_own_source(self, backend: Backend) -> "Triangle":
-        places = backend.xp.arange(self.sources.nnz, dtype=self.sources.dtype)
-        return Triangle(self.sources.with_values(places), self.lower, self.unit, whole=True)
+        positions = backend.xp.arange(self.sources.nnz, dtype=self.sources.dtype)
+        return Triangle(self.sources.with_values(positions), self.lower, self.unit, whole=True)
 
     def trailing(self, backend: Backend, first: int) -> "Triangle":
         """The rows and columns from `first` on."""

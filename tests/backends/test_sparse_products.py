@@ -80,7 +80,7 @@ def test_prefix_sum(length, device):
 
 
 @given(data=st.data())
-def test_tidy_means_valid_sorted_and_finite(data, device):
+def test_canonical_means_valid_sorted_and_finite(data, device):
     n = data.draw(st.integers(0, 5))
     A = scattered(n, max(n, 1), data.draw(st.lists(st.integers(0, 4), min_size=n, max_size=n)) or 0)
     indptr, indices, values = arrays = A.indptr.astype("i4"), A.indices.astype("i4"), A.data

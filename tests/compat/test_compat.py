@@ -37,16 +37,16 @@ def name(request):
 def run_both(name, device, matrix, b, **keywords):
     """Our (x, info, what the callback got), and SciPy's."""
     outcomes = []
-    for module, place in [(compat, device), (spla, "cpu")]:
+    for module, home in [(compat, device), (spla, "cpu")]:
         seen = []
-        moved = {key: on(place, v) if hasattr(v, "shape") else v for key, v in keywords.items()}
+        moved = {key: on(home, v) if hasattr(v, "shape") else v for key, v in keywords.items()}
         x, info = getattr(module, name)(
-            on(place, matrix),
-            on(place, b),
+            on(home, matrix),
+            on(home, b),
             callback=lambda value, seen=seen: seen.append(np.array(host(value))) or True,
             **moved,
         )
-        assert type(x) is type(on(place, b))
+        assert type(x) is type(on(home, b))
         outcomes.append((host(x), info, np.array(seen)))
     return outcomes
 

@@ -70,16 +70,16 @@ def test_helmholtz_is_a_shifted_laplacian():
 
 @pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_diffusion_links_neighbours_and_the_boundary(shape, full):
+def test_diffusion_connections_neighbours_and_the_boundary(shape, full):
     A = gallery.diffusion(shape, full=full).toarray()
     points = np.array(list(np.ndindex(shape)))
     apart = abs(points[:, None] - points)
-    linked = (apart.max(axis=2) if full else apart.sum(axis=2)) == 1
+    connected = (apart.max(axis=2) if full else apart.sum(axis=2)) == 1
     neighbours = 3 ** len(shape) - 1 if full else 2 * len(shape)
     np.testing.assert_array_equal(A, A.T)
-    np.testing.assert_array_equal(A != 0, linked | np.eye(len(A), dtype=bool))
-    assert (abs(A[linked] + 1) <= 0.5).all()
-    np.testing.assert_allclose(A.sum(axis=1), neighbours - linked.sum(axis=1), atol=1e-12)
+    np.testing.assert_array_equal(A != 0, connected | np.eye(len(A), dtype=bool))
+    assert (abs(A[connected] + 1) <= 0.5).all()
+    np.testing.assert_allclose(A.sum(axis=1), neighbours - connected.sum(axis=1), atol=1e-12)
 
 
 def test_cloud_is_a_grounded_graph_laplacian():

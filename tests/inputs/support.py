@@ -56,12 +56,12 @@ class JaxOn:
         self.jax, self.device = pytest.importorskip("jax"), device
         self.sparse = pytest.importorskip("jax.experimental.sparse")
         try:
-            self.place = self.jax.devices(device)[0]
+            self.home = self.jax.devices(device)[0]
         except RuntimeError:
             pytest.skip("this JAX has no CUDA")
 
     def array(self, values):
-        return self.jax.device_put(np.array(values), self.place)
+        return self.jax.device_put(np.array(values), self.home)
 
     def matrix(self, A, layout="csr"):
         if layout == "dense":
@@ -76,7 +76,7 @@ class JaxOn:
 
     def host(self, array):
         assert isinstance(array, self.jax.Array)
-        assert array.devices() == {self.place}
+        assert array.devices() == {self.home}
         return np.asarray(array)
 
     def address(self, array):

@@ -1,4 +1,4 @@
-"""Untidy input gives the tidy answer; bad input gives an error that names the cause."""
+"""Input in any form gives the same answer; bad input gives an error that names the cause."""
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def read_only(array):
     return array
 
 
-UNTIDY = {
+NONCANONICAL = {
     **{name: A.asformat(name) for name in ["csc", "coo", "lil", "dok"]},
     "bsr": A.tobsr((1, 1)),
     "csr_matrix": sp.csr_matrix(A),
@@ -63,15 +63,15 @@ def snapshot(matrix):
     return [host(getattr(matrix, name)).tobytes() for name in names]
 
 
-@pytest.mark.parametrize("form", UNTIDY)
-def test_untidy_matrix_gives_the_same_bits_and_stays_untouched(form, device):
-    before = snapshot(UNTIDY[form])
-    tidy, untidy = (
+@pytest.mark.parametrize("form", NONCANONICAL)
+def test_noncanonical_matrix_gives_the_same_bits_and_stays_untouched(form, device):
+    before = snapshot(NONCANONICAL[form])
+    canonical, noncanonical = (
         kg.GMRES(matrix, preconditioner=kg.ILU0(), device=device).solve(B).x
-        for matrix in (A, UNTIDY[form])
+        for matrix in (A, NONCANONICAL[form])
     )
-    assert untidy.tobytes() == tidy.tobytes()
-    assert snapshot(UNTIDY[form]) == before
+    assert noncanonical.tobytes() == canonical.tobytes()
+    assert snapshot(NONCANONICAL[form]) == before
 
 
 @pytest.mark.parametrize("matrix", [tridiagonal(40).todia(), tridiagonal(40).tobsr((2, 4))])
@@ -85,7 +85,7 @@ def test_cupy_matrices(form, device):
     import cupy
     import cupyx.scipy.sparse as cupy_sparse
 
-    twice = UNTIDY["duplicates"]
+    twice = NONCANONICAL["duplicates"]
     given = {
         "dia": lambda: cupy_sparse.dia_matrix(sp.dia_matrix(A)),
         "dense": lambda: cupy.asarray(A.toarray()),
@@ -101,14 +101,14 @@ def test_cupy_matrices(form, device):
     assert snapshot(given) == before
 
 
-def test_untidy_b_gives_the_same_bits_in_its_own_shape(device):
+def test_noncanonical_b_gives_the_same_bits_in_its_own_shape(device):
     solver = kg.GMRES(A, device=device)
-    tidy = solver.solve(B).x
+    canonical = solver.solve(B).x
     strided = on(device, np.repeat(B, 2))[::2]
     for b in [strided, read_only(B), B.tolist(), B[:, None], sp.csr_array(B[:, None])]:
         x = host(solver.solve(b, x0=np.zeros(40)).x)
         assert x.shape == (b.shape if hasattr(b, "shape") else (40,))
-        assert x.tobytes() == tidy.tobytes()
+        assert x.tobytes() == canonical.tobytes()
 
 
 def test_integers_count_as_float64(method, device):
@@ -161,9 +161,9 @@ def test_non_finite_values_are_located(device, bad):
         solver.solve(np.ones((6, 2)), np.column_stack([np.ones(6), vector]))
 
 
-def changed(array, place, value):
+def changed(array, position, value):
     array = array.astype(np.int64)
-    array[place] = value
+    array[position] = value
     return array
 
 
@@ -285,8 +285,8 @@ def test_hermitian_check_names_the_first_entry_that_the_dense_definition_does(na
     # An entry added on each side leaves the two halves equally large.
     for spoilt in [(stored,), (above,), (below,), (above, below), (stored, below)] * 4:
         dense = clean.copy()
-        for places in spoilt:
-            dense[tuple(rng.choice(places))] += abs(clean).max()
+        for positions in spoilt:
+            dense[tuple(rng.choice(positions))] += abs(clean).max()
         roots = np.sqrt(abs(np.diag(dense)))
         differs = abs(dense - dense.T) > 1e-8 * np.maximum(abs(dense), np.outer(roots, roots))
         row, column = np.argwhere(differs & (dense != 0))[0]

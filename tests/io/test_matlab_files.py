@@ -138,9 +138,9 @@ def test_sizes_beyond_the_file_or_the_computer(tmp_path, monkeypatch):
 
 def test_no_damaged_byte_gets_past_as_another_error(tmp_path):
     content, random, read = mat({"Problem": PROBLEM}), np.random.default_rng(0), 0
-    for place in range(128, len(content), 4):
+    for position in range(128, len(content), 4):
         damaged = bytearray(content)
-        damaged[place + random.choice([0, 0, 1, 3])] = random.choice([0, 8, 14, 127, 255])
+        damaged[position + random.choice([0, 0, 1, 3])] = random.choice([0, 8, 14, 127, 255])
         with suppress(InputError):
             assert_canonical(read_system(write(tmp_path, bytes(damaged))).A)
             read += 1

@@ -172,8 +172,10 @@ def test_the_fast_reader_takes_just_the_plain_lines(field, values):
     for _ in range(300):
         # A plain line, with one or two characters changed, dropped or added.
         line = list(" ".join(["1", "21", *random.choice(["7", "-.5", "3.e+07", "1.5E-1"], values)]))
-        for place in random.integers(len(line), size=random.integers(1, 3)):
-            line[place] = random.choice(["", line[place]]) + random.choice(["", *"1.eE+-D,x \t"])
+        for position in random.integers(len(line), size=random.integers(1, 3)):
+            line[position] = random.choice(["", line[position]]) + random.choice(
+                ["", *"1.eE+-D,x \t"]
+            )
         line, before = "".join(line), random.integers(1, 12)
         banner = f"%%MatrixMarket matrix coordinate {field} general\n9999 9999 {before + 2}\n"
         entries = fast_entries(f"{banner}{filler * before}{line}\n{filler}")
@@ -225,8 +227,8 @@ def test_files_of_other_programs(test_data):
         expected = read_as.get(path.stem)
         if expected is None:
             banner, body = path.read_text().replace(" +", " ").split("\n", 1)
-            tidy = banner + "\n" + re.sub(r"(?m)^ *%.*\n", "", body)
-            expected = sp.coo_array(scipy.io.mmread(StringIO(tidy))).toarray()
+            uncommented = banner + "\n" + re.sub(r"(?m)^ *%.*\n", "", body)
+            expected = sp.coo_array(scipy.io.mmread(StringIO(uncommented))).toarray()
         np.testing.assert_array_equal(read_matrix(path).toarray(), expected, err_msg=path.name)
     vectors = test_data / "formats"
     assert read_vector(vectors / "vector_coordinate_duplicates.mtx").tolist() == [101, 202, 0, 404]

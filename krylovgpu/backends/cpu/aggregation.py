@@ -1,8 +1,8 @@
 """Strength of connection, and aggregates; the twin of `aggregation.cu`.
 
-Nodes pull at each other by the negative real part of their coupling. A link is a byte: 0 if it is
-weak, else its size within its row from 1 to 127, plus `MUTUAL` if it is strong for both nodes.
-A key is a node's priority until the node becomes a `ROOT`, or is `OUT` of the election.
+The strength of a connection is the negative real part of its coupling. It is stored as a byte: 0
+if it is weak, else its size within its row from 1 to 127, plus `MUTUAL` if it is strong for both
+nodes. A key is a node's priority until the node becomes a `ROOT`, or is `OUT` of the election.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ def find_strongest(
     least_share: float,
     strongest: Array,
 ) -> None:
-    """Each node's strongest pull; 0 if the net pull is below `least_share` of its diagonal."""
+    """Each node's greatest strength; 0 if their net sum is below `least_share` of its diagonal."""
     for i in range(*rows):
         most = total = own = 0.0
         for k in entries(indptr, i):
@@ -44,45 +44,45 @@ def _priority(node: int) -> int:
 
 
 @serial
-def grade_links(
+def grade_connections(
     rows: Rows,
     indptr: Array,
     indices: Array,
     couplings: Array,
     strongest: Array,
     threshold: float,
-    links: Array,
+    connections: Array,
     keys: Array,
 ) -> None:
-    """Nodes that have a mutual link stand for election."""
+    """Nodes that have a mutual connection stand for election."""
     for i in range(*rows):
         mine, best = strongest[i], 0
         to_grade = 126 / mine
         for k in entries(indptr, i):
-            size, theirs, link = -couplings[k].real, strongest[indices[k]], 0
+            size, theirs, connection = -couplings[k].real, strongest[indices[k]], 0
             if indices[k] != i and mine > 0 and size > 0 and size >= threshold * mine:
-                link = 1 + min(126, int(size * to_grade + 0.5))
-                link += MUTUAL if theirs > 0 and size >= threshold * theirs else 0
-            links[k], best = link, max(best, link)
+                connection = 1 + min(126, int(size * to_grade + 0.5))
+                connection += MUTUAL if theirs > 0 and size >= threshold * theirs else 0
+            connections[k], best = connection, max(best, connection)
         keys[i] = _priority(i) if best >= MUTUAL else OUT
 
 
 @inlined
-def _greatest_around(i: int, indptr: Array, indices: Array, links: Array, keys: Array) -> int:
+def _greatest_around(i: int, indptr: Array, indices: Array, connections: Array, keys: Array) -> int:
     best = keys[i]
     for k in entries(indptr, i):
-        best = max(best, np.uint32(keys[np.uint32(indices[k])] * (links[k] >= MUTUAL)))
+        best = max(best, np.uint32(keys[np.uint32(indices[k])] * (connections[k] >= MUTUAL)))
     return best
 
 
 @serial
 def spread_keys(
-    rows: Rows, indptr: Array, indices: Array, links: Array, keys: Array, nearby: Array
+    rows: Rows, indptr: Array, indices: Array, connections: Array, keys: Array, nearby: Array
 ) -> None:
-    """The greatest key within one link. `ROOT` and `OUT` are final."""
+    """The greatest key within distance 1. `ROOT` and `OUT` are final."""
     for i in range(*rows):
         if nearby[i] != ROOT and nearby[i] != OUT:
-            nearby[i] = _greatest_around(i, indptr, indices, links, keys)
+            nearby[i] = _greatest_around(i, indptr, indices, connections, keys)
 
 
 @serial
@@ -90,16 +90,16 @@ def elect_roots(
     rows: Rows,
     indptr: Array,
     indices: Array,
-    links: Array,
+    connections: Array,
     nearby: Array,
     this_round: int,
     keys: Array,
     last_open_round: Array,
 ) -> None:
-    """The greatest key within two links becomes a root; nodes that near to a root drop out."""
+    """The greatest key within distance 2 becomes a root; nodes that near to a root drop out."""
     for i in range(*rows):
         if keys[i] != ROOT and keys[i] != OUT:
-            best = _greatest_around(i, indptr, indices, links, nearby)
+            best = _greatest_around(i, indptr, indices, connections, nearby)
             if best == keys[i]:
                 keys[i] = ROOT
             elif best == ROOT:
@@ -118,18 +118,18 @@ def join_neighbours(
     rows: Rows,
     indptr: Array,
     indices: Array,
-    links: Array,
-    least_link: int,
+    connections: Array,
+    least_connection: int,
     owners: Array,
     out: Array,
 ) -> None:
-    """A node with no owner takes that of the neighbour to which it has the best link."""
+    """A node with no owner takes that of the neighbour to which it has the best connection."""
     for i in range(*rows):
-        out[i], best = owners[i], least_link - 1
+        out[i], best = owners[i], least_connection - 1
         if owners[i] < 0:
             for k in entries(indptr, i):
-                if links[k] > best and owners[indices[k]] >= 0:
-                    out[i], best = owners[indices[k]], int(np.int64(links[k]))
+                if connections[k] > best and owners[indices[k]] >= 0:
+                    out[i], best = owners[indices[k]], int(np.int64(connections[k]))
 
 
 @serial

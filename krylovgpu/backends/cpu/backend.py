@@ -29,7 +29,7 @@ from krylovgpu.backends.protocol import (
     exhaustion,
 )
 
-_WIDEST_BATCH = 16
+_WIDEST_BLOCK = 16
 
 
 class Kernels:
@@ -52,16 +52,16 @@ class Kernels:
         return kernel
 
 
-class BatchKernels(Kernels):
+class ColumnwiseKernels(Kernels):
     """Column by column: vector kernels share nothing between columns that is worth reading once."""
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         kernel = super().__getattr__(name)
 
         def for_each_column(*arguments: Any) -> None:
-            batches = {k: a for k, a in enumerate(arguments) if getattr(a, "ndim", 0) == 2}
-            for j in range(next(iter(batches.values())).shape[1]):
-                kernel(*(a[:, j] if k in batches else a for k, a in enumerate(arguments)))
+            blocks = {k: a for k, a in enumerate(arguments) if getattr(a, "ndim", 0) == 2}
+            for j in range(next(iter(blocks.values())).shape[1]):
+                kernel(*(a[:, j] if k in blocks else a for k, a in enumerate(arguments)))
 
         setattr(self, name, for_each_column)
         return for_each_column
@@ -119,8 +119,8 @@ class CpuBackend:
         return np.require(array, dtype, ["C", "A", "W", "E"])
 
     def block_width(self, columns: int) -> int:
-        batches = -(-columns // _WIDEST_BATCH)
-        return -(-columns // batches)
+        blocks = -(-columns // _WIDEST_BLOCK)
+        return -(-columns // blocks)
 
     def vector_block(self, length: int, width: int, dtype: DType) -> Array:
         return np.zeros((length, width), dtype, "F") if width > 1 else np.zeros(length, dtype)
@@ -153,9 +153,11 @@ class CpuBackend:
         structure.locate(csr.indptr, csr.indices, rows, columns, positions)
         return positions
 
-    def take(self, values: Array, places: Array) -> Array:
-        out = np.empty(places.shape, values.dtype)
-        structure.take(np.empty(chunk_count(places.size)), values, places.ravel(), out.ravel())
+    def take(self, values: Array, positions: Array) -> Array:
+        out = np.empty(positions.shape, values.dtype)
+        structure.take(
+            np.empty(chunk_count(positions.size)), values, positions.ravel(), out.ravel()
+        )
         return out
 
     def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
@@ -191,7 +193,7 @@ class CpuBackend:
     ) -> Family:
         return cast(
             Family,
-            (Kernels if width == 1 else BatchKernels)(
+            (Kernels if width == 1 else ColumnwiseKernels)(
                 file_of(family), partial_sums(n, dtype, sums)
             ),
         )

@@ -67,5 +67,5 @@ def weighted(diagonal: Array, i: int, value: Scalar) -> Scalar:
 
 @inlined
 def entries(indptr: Array, row: int) -> range:
-    """The places of a row's entries; unsigned, as in `bounds`."""
+    """The positions of a row's entries; unsigned, as in `bounds`."""
     return range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))

@@ -33,7 +33,7 @@ class RowFactorizer:
 def _incomplete_lu(
     indptr: Array, indices: Array, values: Array, slots: Array, tiny: float, replacement: complex
 ) -> int:
-    """`slots` maps a column to its place in the current row; older rows' places are lower."""
+    """`slots` maps a column to its position in the current row; older rows' positions are lower."""
     pivots = np.empty_like(slots)
     for row in range(len(slots)):
         start, end = indptr[row], indptr[row + 1]

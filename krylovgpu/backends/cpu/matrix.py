@@ -72,9 +72,9 @@ class CsrMatrix:
         _transpose_runs(self._run_lengths, self._arrays[0], csr.values, self._csr.values, True)
 
 
-def _by_columns(batch: Array) -> Array:
+def _by_columns(vectors: Array) -> Array:
     """A row for each vector."""
-    return batch.T if batch.ndim == 2 else batch.reshape(1, len(batch))
+    return vectors.T if vectors.ndim == 2 else vectors.reshape(1, len(vectors))
 
 
 def unsigned_arrays(csr: Csr) -> tuple[Array, Array, Array]:

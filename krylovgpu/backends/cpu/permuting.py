@@ -11,8 +11,8 @@ from krylovgpu.backends.cpu.threads import serial
 
 
 def permute(csr: Csr, order: Array, position: Array) -> Csr:
-    places = np.arange(csr.nnz, dtype=np.int32)
-    permuted = sp.csr_array((places, position[csr.indices], csr.indptr), (csr.n, csr.n))[order]
+    sources = np.arange(csr.nnz, dtype=np.int32)
+    permuted = sp.csr_array((sources, position[csr.indices], csr.indptr), (csr.n, csr.n))[order]
     permuted.sort_indices()
     return from_scipy(permuted)
 
@@ -42,10 +42,10 @@ def _triangle(indptr: Array, indices: Array, lower: bool, strict: bool) -> tuple
             left += indices[k] < border
         firsts[row] = indptr[row] if lower else indptr[row] + left
         pointers[row + 1] = pointers[row] + (left if lower else indptr[row + 1] - firsts[row])
-    columns, places = np.empty(pointers[n], np.int32), np.empty(pointers[n], np.int32)
+    columns, sources = np.empty(pointers[n], np.int32), np.empty(pointers[n], np.int32)
     for row in range(n):
-        place = np.uint64(firsts[row])
+        source = np.uint64(firsts[row])
         for k in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            columns[k], places[k] = indices[place], place
-            place += np.uint64(1)
-    return pointers, columns, places
+            columns[k], sources[k] = indices[source], source
+            source += np.uint64(1)
+    return pointers, columns, sources

@@ -89,11 +89,11 @@ def _write_sorted(found: Array, count: int, out: Array, first: int) -> None:
     gap = 1 if count <= _LONGEST_INSERTION_SORT else count // 3
     while gap:
         for k in range(gap, count):
-            column, place = found[k], k
-            while place >= gap and found[place - gap] > column:
-                found[place] = found[place - gap]
-                place -= gap
-            found[place] = column
+            column, position = found[k], k
+            while position >= gap and found[position - gap] > column:
+                found[position] = found[position - gap]
+                position -= gap
+            found[position] = column
         gap = 0 if gap == 1 else max(1, gap * 4 // 11)
     for k in range(count):
         out[first + k] = found[k]

@@ -1,6 +1,6 @@
 """The tentative prolongator and its smoothing; the twin of `prolongation.cu`.
 
-Modes are the columns of an array that is `width` wide. Where `links` is empty, all are strong.
+Modes are the columns of an array that is `width` wide. Empty `connections` mean all are strong.
 """
 
 import math
@@ -51,7 +51,7 @@ def reach(
     rows: Rows,
     indptr: Array,
     indices: Array,
-    links: Array,
+    connections: Array,
     longest: int,
     aggregates: Array,
     out: Array,
@@ -63,7 +63,7 @@ def reach(
     for i in range(*rows):
         is_smoothed = indptr[i + 1] - indptr[i] <= longest
         for k in entries(indptr, i):
-            is_strong = is_smoothed and (len(links) == 0 or links[k] != 0)
+            is_strong = is_smoothed and (len(connections) == 0 or connections[k] != 0)
             out[k] = aggregates[indices[k]] if is_strong else aggregates[i]
 
 
@@ -73,7 +73,7 @@ def smooth(
     indptr: Array,
     indices: Array,
     values: Array,
-    links: Array,
+    connections: Array,
     longest: int,
     aggregates: Array,
     width: int,
@@ -95,7 +95,7 @@ def smooth(
         if indptr[i + 1] - indptr[i] <= longest:
             for k in entries(indptr, i):
                 j = np.uint32(indices[k])
-                if len(links) and links[k] == 0:
+                if len(connections) and connections[k] == 0:
                     lumped += values[k] * modes[j, 0]
                     continue
                 for c in range(width):

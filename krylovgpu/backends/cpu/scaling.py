@@ -9,13 +9,13 @@ from krylovgpu.backends.cpu.threads import Rows, serial
 
 @serial
 def invert_diagonal(
-    _: Array, values: Array, places: Array, least: float, roots: Array, inverses: Array
+    _: Array, values: Array, positions: Array, least: float, roots: Array, inverses: Array
 ) -> None:
     """roots = 1 / √|d| and inverses = 1 / d; both are 0 where |d| is no more than `least`"""
-    for i in range(len(places)):
-        size = abs(values[places[i]]) if places[i] >= 0 else 0.0
+    for i in range(len(positions)):
+        size = abs(values[positions[i]]) if positions[i] >= 0 else 0.0
         roots[i] = 1 / math.sqrt(size) if size > least else 0
-        inverses[i] = 1 / values[places[i]] if size > least else 0
+        inverses[i] = 1 / values[positions[i]] if size > least else 0
 
 
 @serial

@@ -46,18 +46,18 @@ def locate(indptr: Array, indices: Array, rows: Array, columns: Array, positions
 
 
 @threaded(reorder_sums=False)
-def take(chunks: Array, values: Array, places: Array, out: Array) -> None:
+def take(chunks: Array, values: Array, positions: Array, out: Array) -> None:
     for chunk in prange(len(chunks)):
-        first, last = bounds(chunk, len(places))
+        first, last = bounds(chunk, len(positions))
         for k in range(first, last):
-            out[k] = values[np.uint32(places[k])] if places[k] >= 0 else 0
+            out[k] = values[np.uint32(positions[k])] if positions[k] >= 0 else 0
 
 
 @threaded(reorder_sums=False)
 def first_asymmetry(
     firsts: Array, indptr: Array, indices: Array, values: Array, roots: Array, tolerance: float
 ) -> None:
-    """Lowers each chunk's entry of `firsts` to the place of its first asymmetric entry."""
+    """Lowers each chunk's entry of `firsts` to the position of its first asymmetric entry."""
     for chunk in prange(len(firsts)):
         first, last = bounds(chunk, len(roots))
         for row in range(first, last):

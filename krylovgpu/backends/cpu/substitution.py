@@ -70,7 +70,7 @@ class Substitution:
         tasks = np.column_stack([firsts, np.minimum(firsts + rows, n)])
         is_large = n * width >= _THREADED_FROM_UNKNOWNS
         shares, threads = (self._shares, thread_count()) if is_large else (self._shares[:1], 1)
-        return lambda b, x: _solve_batch(shares, tasks, threads, b.T, x.T, *self._rows)
+        return lambda b, x: _solve_columns(shares, tasks, threads, b.T, x.T, *self._rows)
 
 
 @serial
@@ -116,10 +116,10 @@ def _fill(
         count = end - first - (not unit) - follows[step]
         # From the far end, so that the entries that are ready last come last.
         for taken in range(count):
-            place = np.uint64(first + taken if lower else end - 1 - taken)
-            strip, within = np.int64(pointers[step]) + taken // block, indices[place] % block
-            columns[np.uint64(strip)] = indices[place] - within
-            weights[np.uint64(strip * block + within)] = values[place] * inverse
+            position = np.uint64(first + taken if lower else end - 1 - taken)
+            strip, within = np.int64(pointers[step]) + taken // block, indices[position] % block
+            columns[np.uint64(strip)] = indices[position] - within
+            weights[np.uint64(strip * block + within)] = values[position] * inverse
         if follows[step]:
             nearest[step] = values[first + count if lower else end - 1 - count] * inverse
         if block > 1:
@@ -206,7 +206,7 @@ def _solve_stages(
 
 
 @threaded(reorder_sums=False)
-def _solve_batch(
+def _solve_columns(
     shares: Array, tasks: Array, threads: int, b: Array, x: Array, *rows: Array
 ) -> None:
     lower, shape, pointers, columns, weights, follows, nearest, inverses = rows

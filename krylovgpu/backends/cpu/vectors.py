@@ -59,16 +59,16 @@ def multiply_blocks(partials: Array, size: int, blocks: Array, x: Array, y: Arra
             y[i] = total
 
 
-def gather(_: Array, places: Array, x: Array, out: Array) -> None:
-    """out = x[places]"""
-    np.take(x, places, out=out, mode="clip")  # the default mode copies twice
+def gather(_: Array, positions: Array, x: Array, out: Array) -> None:
+    """out = x[positions]"""
+    np.take(x, positions, out=out, mode="clip")  # the default mode copies twice
 
 
 @serial
-def add_at(_: Array, places: Array, x: Array, y: Array) -> None:
-    """y[places] += x, for distinct places"""
-    for k in range(len(places)):
-        y[places[k]] += x[k]
+def add_at(_: Array, positions: Array, x: Array, y: Array) -> None:
+    """y[positions] += x, for distinct positions"""
+    for k in range(len(positions)):
+        y[positions[k]] += x[k]
 
 
 @threaded(reorder_sums=False)

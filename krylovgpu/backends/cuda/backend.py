@@ -30,7 +30,7 @@ from krylovgpu.backends.protocol import (
 from krylovgpu.errors import DeviceError
 
 _NO_SWITCH = nullcontext()
-_WIDEST_BATCH = 16  # a row of a batch of doubles is then one cache line
+_WIDEST_BLOCK = 16  # a row of a block of doubles is then one cache line
 
 
 class CudaBackend:
@@ -80,7 +80,7 @@ class CudaBackend:
         return cupy.asarray(array, dtype, order="C")
 
     def block_width(self, columns: int) -> int:
-        return min(lanes_for(columns), _WIDEST_BATCH)
+        return min(lanes_for(columns), _WIDEST_BLOCK)
 
     def vector_block(self, length: int, width: int, dtype: DType) -> Array:
         return cupy.zeros((length, width) if width > 1 else length, dtype)
@@ -128,10 +128,10 @@ class CudaBackend:
         kernels.locate(csr.indptr, csr.indices, rows, columns, positions)
         return positions
 
-    def take(self, values: Array, places: Array) -> Array:
-        out = cupy.empty(places.shape, values.dtype)
-        Kernels("structure", places.size, values.dtype).take(
-            values, cupy.ascontiguousarray(places), out
+    def take(self, values: Array, positions: Array) -> Array:
+        out = cupy.empty(positions.shape, values.dtype)
+        Kernels("structure", positions.size, values.dtype).take(
+            values, cupy.ascontiguousarray(positions), out
         )
         return out
 
@@ -148,15 +148,15 @@ class CudaBackend:
         return None if position == MAX_ENTRIES else position
 
     def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
-        rows, places = self.entry_rows(csr.indptr, csr.nnz), cupy.arange(csr.nnz, dtype=np.int32)
-        return self.from_triplets(csr.n, position[rows], position[csr.indices], places)
+        rows, sources = self.entry_rows(csr.indptr, csr.nnz), cupy.arange(csr.nnz, dtype=np.int32)
+        return self.from_triplets(csr.n, position[rows], position[csr.indices], sources)
 
     def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
         rows = self.entry_rows(csr.indptr, csr.nnz)
         near, far = (csr.indices, rows) if lower else (rows, csr.indices)
-        places = cupy.flatnonzero(near < far if strict else near <= far).astype(np.int32)
-        indptr = cupy.searchsorted(places, csr.indptr).astype(np.int32)
-        return Csr(indptr, csr.indices[places], places)
+        positions = cupy.flatnonzero(near < far if strict else near <= far).astype(np.int32)
+        indptr = cupy.searchsorted(positions, csr.indptr).astype(np.int32)
+        return Csr(indptr, csr.indices[positions], positions)
 
     def transpose(self, csr: Csr) -> Csr:
         sources = counting.transposed_positions(csr)

@@ -1,4 +1,4 @@
-"""Running totals, and the transpose that they give, in few launches; see `counting.cu`."""
+"""Prefix sums, and the transpose that they give, in few launches; see `counting.cu`."""
 
 from typing import NamedTuple
 
@@ -41,13 +41,13 @@ def transposed_positions(csr: Csr) -> Csr:
     Kernels("counting", csr.nnz, NO_VALUES).count_columns(csr.indices, counts, arrivals)
     indptr, *_, longest = prefix_sum(counts)
     if longest > _LONGEST_RANKED_ROW:
-        places = cupy.argsort(csr.indices).astype(np.int32)  # stable
-        rows = cupy.searchsorted(csr.indptr, places, "right").astype(np.int32) - 1
-        return Csr(indptr, rows, places, columns=csr.n)
+        positions = cupy.argsort(csr.indices).astype(np.int32)  # stable
+        rows = cupy.searchsorted(csr.indptr, positions, "right").astype(np.int32) - 1
+        return Csr(indptr, rows, positions, columns=csr.n)
     unsorted = cupy.empty((csr.nnz, 2), np.int32)
     by_rows = RowKernels("counting", csr.n, NO_VALUES, lanes_for(csr.mean_length / 2))
     by_rows.scatter(csr.indptr, csr.indices, arrivals, indptr, unsorted)
-    rows, places = arrivals, cupy.empty_like(arrivals)
+    rows, positions = arrivals, cupy.empty_like(arrivals)
     lanes = lanes_for(csr.nnz / max(csr.width, 1) / 2)
-    RowKernels("counting", csr.width, NO_VALUES, lanes).sort_rows(indptr, unsorted, rows, places)
-    return Csr(indptr, rows, places, columns=csr.n)
+    RowKernels("counting", csr.width, NO_VALUES, lanes).sort_rows(indptr, unsorted, rows, positions)
+    return Csr(indptr, rows, positions, columns=csr.n)

@@ -51,7 +51,7 @@ class Kernels:
 
     Arguments are CuPy arrays, `None` for a null pointer, and Python integers and floats, which
     arrive as `Index` and `double`. `sums` is the most that one of them adds up over the grid,
-    for each of the `width` columns of a batch.
+    for each of the `width` columns of a block of vectors.
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from krylovgpu.backends.cuda.launch import Kernels
 from krylovgpu.backends.cuda.sources import MONITOR_WORDS
 from krylovgpu.backends.protocol import Goal, Outcome, Steps
 
-_STEP, _OUTCOME, _RECORDS, _RECORD_WORDS = 0, 2, 9, 3  # places in `StopRule`, in 8-byte words
+_STEP, _OUTCOME, _RECORDS, _RECORD_WORDS = 0, 2, 9, 3  # positions in `StopRule`, in 8-byte words
 # A burst ends at whichever comes first, and Python then sees Ctrl-C and draws progress.
 _BURST_STEPS = (MONITOR_WORDS - _RECORDS) // _RECORD_WORDS // 2 * 2
 _BURST_NANOSECONDS = 100_000_000

@@ -16,7 +16,7 @@ from krylovgpu.backends.protocol import ApplyWithDots, Matrix, Relaxation
 _SLICE_ROWS = 32
 _LONGEST_SLICED_ROW = 255  # lengths are stored in a byte
 _SEGMENT_ENTRIES = 1024
-# For each entry of a slice's longest row: the most that pay, and the most that the survey counts.
+# For each entry of a slice's longest row: the most that pay, and the most that are counted.
 _MOST_DIAGONALS_AN_ENTRY, _MOST_DIAGONALS_COUNTED = 1.75, 3
 _SLICED_LAYOUTS: dict[str, dict[str, Any]] = {
     "diagonals": {"BY_DIAGONALS": 1},
@@ -30,7 +30,9 @@ def store(csr: Csr) -> Matrix:
     fills_device = csr.nnz > 0 and csr.n >= min(4096 * csr.mean_length, 200_000)
     kernels = Kernels("structure", csr.n, NO_VALUES)
     report = Report(kernels.most_blocks, 4)
-    kernels.survey(csr.indptr, csr.indices, _MOST_DIAGONALS_COUNTED * fills_device, report.pointer)
+    kernels.measure_rows(
+        csr.indptr, csr.indices, _MOST_DIAGONALS_COUNTED * fills_device, report.pointer
+    )
     figures = report.read()
     longest_row, bandwidth = figures[:, :2].max(axis=0).tolist()
     widths, least_diagonals = figures[:, 2:].sum(axis=0).tolist()
@@ -53,7 +55,7 @@ def _slice_count(csr: Csr) -> int:
 
 
 class _ByVector:
-    """A file's kernels for vectors of the matrix's type or the widened one, and for batches."""
+    """A file's kernels for vectors of the matrix's type or the widened one, and any width."""
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class _ByVector:
         sums: int = 0,
         **defines: Any,
     ) -> None:
-        self._dtype, self._threads = dtype, threads  # by the width of the batch
+        self._dtype, self._threads = dtype, threads  # by the number of columns
         self._make = partial(Kernels, family, dtype=dtype, sums=sums, **defines)
         self._made: dict[tuple[DType, int], Kernels] = {}
 
@@ -176,7 +178,7 @@ class _LongRows:
         self._segments = (cupy.asarray(bounds, np.int32, order="C"), csr.indices, csr.values)
         self._rows = (rows.astype(np.int32), cupy.asarray(first_segments, np.int32))
         self._sizes, self._wide = (len(owners), csr.n), widened(csr.dtype)
-        self._sums: dict[int, list[Array]] = {}  # of segments and of rows, by batch width
+        self._sums: dict[int, list[Array]] = {}  # of segments and of rows, by the number of columns
         segments, count = len(owners), len(rows)
         self._per_segment = _ByVector("csr", lambda _: 32 * segments, csr.dtype)
         self._per_row = _ByVector("csr", lambda _: 32 * count, csr.dtype)

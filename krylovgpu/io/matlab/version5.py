@@ -93,7 +93,7 @@ class _Elements:
         return struct.unpack(f"{self._order}2I", self._read(_TAG_BYTES))
 
     def array_header(self) -> tuple[int, int, str]:
-        """Read an array's flags, its number of places and its name."""
+        """Read an array's flags, its number of elements and its name."""
         flags = self._integers()
         _expect(len(flags) == 2, "an array has no flags")
         if flags[0] & 0xFF == _OPAQUE:

@@ -26,10 +26,10 @@ def read_carefully(text: TextIO, header: Header) -> Entries:
         parsed = _parse_block(block, header)
         if parsed is None or filled + parsed.values.size > header.entries:
             raise _first_fault(block, line, header, room=header.entries - filled)
-        place = slice(filled, filled + parsed.values.size)
+        position = slice(filled, filled + parsed.values.size)
         for whole, part in zip((*indices, values), (*parsed.indices, parsed.values), strict=True):
-            whole[place] = part
-        filled, line, ending = place.stop, line + block.count("\n"), (ending[1], block)
+            whole[position] = part
+        filled, line, ending = position.stop, line + block.count("\n"), (ending[1], block)
     if filled < header.entries:
         raise FormatError(
             f"the file ends after {filled:,} of the {header.entries:,} entries that its header "

@@ -123,7 +123,7 @@ def _index_positions(headings: list[str], values: NDArray[Any]) -> list[int]:
     found = [k for k, heading in enumerate(headings) if _INDEX_HEADING.fullmatch(heading)]
     # A title that a spreadsheet has filled out with separators leaves headings empty too.
     moved = len(found) == 1 and len(values) > 2 and counts_rows(values[:, found[0]])
-    index = found if moved else [k for place, k in enumerate(found) if k == place]
+    index = found if moved else [k for position, k in enumerate(found) if k == position]
     return index if len(index) < len(headings) else []
 
 

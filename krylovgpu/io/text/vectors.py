@@ -14,8 +14,8 @@ def read(source: Source) -> Arrays:
     table = read_table(source)
     if not all(map(counts_rows, table.index_columns.T)):
         raise FormatError(
-            "the index column does not count the rows from 0 or 1, so the place of each value is "
-            "in doubt; list every row in order, or remove the index"
+            "the index column does not count the rows from 0 or 1, so the position of each value "
+            "is in doubt; list every row in order, or remove the index"
         )
     if _is_hypre_vector(table):
         raise FormatError(

@@ -13,31 +13,33 @@ from krylovgpu.backends.kernels import Aggregation
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.level import Level, conjugated, scaled
 
-# A node whose links cancel less of its diagonal is left to the smoother. In an aggregate it would
-# hold its neighbours still.
+# A node whose connections cancel less of its diagonal is left to the smoother. In an aggregate it
+# would hold its neighbours still.
 _LEAST_SHARE = 0.2
-# The links by which nodes join: mutual ones for two steps from the root, then any strong one.
-_LEAST_LINKS = (128, 128, 1, 1)
+# The connections by which nodes join: mutual ones for two steps from the root, then any strong one.
+_LEAST_CONNECTIONS = (128, 128, 1, 1)
 _FIRST_CHECKED_ROUND, _ROUNDS_A_CHECK = 8, 2  # a check waits for the device
 
 
 class Strength:
-    """A link is strong in a row if it pulls at least `threshold` times as hard as the strongest.
+    """A connection is strong if it has at least `threshold` of the greatest strength in its row.
 
-    Judged within its row, a link means the same under any stencil, anisotropy or jump.
+    Judged within its row, a connection means the same under any stencil, anisotropy or jump.
     """
 
     def __init__(self, backend: Backend, level: Level, block: int, threshold: float) -> None:
         self._backend, self._block, xp = backend, block, backend.xp
         self.is_scalar = block == 1 and level.modes.shape[1] == 1
-        graph = _pulls(backend, level) if self.is_scalar else _block_norms(backend, level, block)
+        graph = (
+            _couplings(backend, level) if self.is_scalar else _block_norms(backend, level, block)
+        )
         self._pattern, self._nodes = (graph.indptr, graph.indices), graph.n
         self._kernels = backend.row_kernels(Aggregation, graph, graph.dtype)
         self._strongest = xp.empty(graph.n, np.float64)
-        self.links, self._keys = xp.empty(graph.nnz, np.uint8), xp.empty(graph.n, np.uint32)
+        self.connections, self._keys = xp.empty(graph.nnz, np.uint8), xp.empty(graph.n, np.uint32)
         self._kernels.find_strongest(*self._pattern, graph.values, _LEAST_SHARE, self._strongest)
-        self._kernels.grade_links(
-            *self._pattern, graph.values, self._strongest, threshold, self.links, self._keys
+        self._kernels.grade_connections(
+            *self._pattern, graph.values, self._strongest, threshold, self.connections, self._keys
         )
 
     def aggregate(self) -> tuple[Array, int]:
@@ -46,8 +48,10 @@ class Strength:
         self._elect_roots()
         owners, spare = (xp.empty(self._nodes, np.int32) for _ in range(2))
         kernels.seed_owners(self._keys, owners)
-        for least_link in _LEAST_LINKS:
-            kernels.join_neighbours(*self._pattern, self.links, least_link, owners, spare)
+        for least_connection in _LEAST_CONNECTIONS:
+            kernels.join_neighbours(
+                *self._pattern, self.connections, least_connection, owners, spare
+            )
             owners, spare = spare, owners
         kernels.mark_roots(self._strongest, owners, spare)
         roots_before, total = self._backend.prefix_sum(spare)
@@ -56,7 +60,7 @@ class Strength:
         return aggregates, total
 
     def _elect_roots(self) -> None:
-        xp, graph = self._backend.xp, (*self._pattern, self.links)
+        xp, graph = self._backend.xp, (*self._pattern, self.connections)
         nearby, last_open_round = xp.ones_like(self._keys), xp.zeros(1, np.int32)
         for this_round in count(1):
             self._kernels.spread_keys(*graph, self._keys, nearby)
@@ -66,7 +70,7 @@ class Strength:
                 return
 
 
-def _pulls(backend: Backend, level: Level) -> Csr:
+def _couplings(backend: Backend, level: Level) -> Csr:
     """``conj(bᵢ) aᵢⱼ bⱼ`` for the mode `b`, each row turned so that its diagonal is positive."""
     mode = level.modes[:, 0]
     return scaled(backend, conjugated(mode) * backend.xp.sign(level.inverses), level.A, mode)

@@ -51,12 +51,12 @@ class SmoothedAggregation:
             return None
         aggregates = Aggregates.listed(backend, of_rows, count)
         # Weak entries can be moved to the diagonal without harm to one mode, but not to several.
-        links = strength.links if strength.is_scalar else backend.xp.empty(0, np.uint8)
+        connections = strength.connections if strength.is_scalar else backend.xp.empty(0, np.uint8)
         del strength
 
         def step(longest: int, most_entries: tuple[float, float]) -> Step:
             threshold = None if self.hermitian else self.threshold
-            transfer = SmoothedTransfer(backend, level, aggregates, links, longest, threshold)
+            transfer = SmoothedTransfer(backend, level, aggregates, connections, longest, threshold)
             return Step(transfer, Galerkin(backend, transfer.R, A, transfer.P, most_entries))
 
         growth = max(1, width / block)

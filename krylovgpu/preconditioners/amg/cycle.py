@@ -40,10 +40,10 @@ class Cycle:
         self._from_zero = [sweep._replace(back=0.0) for sweep in sweeps[1:2]] + sweeps[2:]
 
     def bind(self, width: int) -> Apply:
-        batch, dtype = self._backend.vector_block, self.dtype
+        block, dtype = self._backend.vector_block, self.dtype
         kernels = self._backend.kernels(CycleKernels, len(self._scales), dtype, 0, width)
         work = [
-            _Vectors(*(batch(len(grid.weights), width, dtype) for _ in range(3)))
+            _Vectors(*(block(len(grid.weights), width, dtype) for _ in range(3)))
             for grid in self._grids
         ]
 
@@ -95,7 +95,7 @@ class Cycle:
 def _smooth(
     grid: _Grid, b: Array, x: Array, spare: Array, sweeps: list[Sweep]
 ) -> tuple[Array, Array]:
-    """`spare` holds the iterate before `x`, and the two trade places after each sweep."""
+    """`spare` holds the iterate before `x`, and the two are swapped after each sweep."""
     for sweep in sweeps:
         grid.matrices["A"].relax(x, spare, Relaxation(b, grid.weights, None, *sweep))
         x, spare = spare, x

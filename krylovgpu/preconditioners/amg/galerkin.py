@@ -25,7 +25,7 @@ def bounded_pattern(backend: Backend, left: Csr, right: Csr, most_entries: float
 
 
 class Galerkin:
-    """`most_entries` limits ``A P`` and ``R A P``; `diagonal` holds places in the latter."""
+    """`most_entries` limits ``A P`` and ``R A P``; `diagonal` holds positions in the latter."""
 
     def __init__(
         self, backend: Backend, R: Csr, A: Csr, P: Csr, most_entries: tuple[float, float]

@@ -48,10 +48,10 @@ class ImportedLevels:
         for matrix in (self._A, *(matrix for pair in self._transfers for matrix in pair)):
             refuse_complex(_NAME, matrix.dtype, system.dtype)
         own = in_type(backend, _NAME, StoredMatrix(_NAME, self._A).to_csr(backend), system.dtype)
-        places = backend.locate(system, backend.entry_rows(own.indptr, own.nnz), own.indices)
+        positions = backend.locate(system, backend.entry_rows(own.indptr, own.nnz), own.indices)
         counts = (int(backend.xp.count_nonzero(csr.values)) for csr in (own, system))
         is_equal = (
-            len(set(counts)) == 1 and (backend.take(system.values, places) == own.values).all()
+            len(set(counts)) == 1 and (backend.take(system.values, positions) == own.values).all()
         )
         return system if is_equal else own
 

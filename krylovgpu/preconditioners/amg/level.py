@@ -30,7 +30,7 @@ class Level:
 
     @classmethod
     def of(cls, backend: Backend, A: Csr, diagonal: Array, modes: Array, noise: float) -> "Level":
-        """`diagonal` holds places in `A`; entries there count as zero up to `noise`."""
+        """`diagonal` holds positions in `A`; entries there count as zero up to `noise`."""
         roots, inverses = inverted_diagonal(backend, A, diagonal, noise)
         weights = backend.xp.empty_like(roots)
         kernels = backend.row_kernels(Scaling, A, A.dtype)
@@ -48,10 +48,12 @@ class Transfer(Protocol):
         """R, P and the modes of the next level."""
 
 
-def inverted_diagonal(backend: Backend, A: Csr, places: Array, noise: float) -> tuple[Array, Array]:
+def inverted_diagonal(
+    backend: Backend, A: Csr, positions: Array, noise: float
+) -> tuple[Array, Array]:
     roots, inverses = (backend.xp.empty(A.n, A.dtype) for _ in range(2))
     kernels = backend.kernels(Scaling, A.n, A.dtype, sums=0)
-    kernels.invert_diagonal(A.values, places, noise, roots, inverses)
+    kernels.invert_diagonal(A.values, positions, noise, roots, inverses)
     return roots, inverses
 
 

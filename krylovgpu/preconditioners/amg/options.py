@@ -64,7 +64,7 @@ class AMG(_CycleOptions):
         The unknowns of a node, which are consecutive rows. By default that of a BSR matrix, or the
         size from 2 to 8 that fits the pattern best, or else 1.
     strength : float
-        From 0 to 1. A link counts if it is at least this share of the strongest in its row.
+        From 0 to 1. A connection counts if it is at least this share of the strongest in its row.
     smoother : {"auto", "chebyshev", "l1_jacobi"}
         By default Chebyshev for a Hermitian matrix and ℓ1-Jacobi for any other.
     sweeps : int, optional

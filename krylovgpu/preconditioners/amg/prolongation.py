@@ -50,7 +50,7 @@ class _Adjoint:
 
 
 class _MirroredLevel:
-    """A level's adjoint. Most patterns are symmetric, and then only the places are kept."""
+    """A level's adjoint. Most patterns are symmetric, and then only the positions are kept."""
 
     def __init__(self, backend: Backend, A: Csr) -> None:
         sources, equal = backend.transposed_positions(A), backend.xp.array_equal
@@ -72,19 +72,19 @@ class SmoothedTransfer:
         backend: Backend,
         level: Level,
         aggregates: Aggregates,
-        links: Array,
+        connections: Array,
         longest: int,
         threshold_if_not_hermitian: float | None,
     ) -> None:
         self._backend, self._aggregates = backend, aggregates
-        self._right = self._left = _Smoothing(backend, level, aggregates, links, longest)
+        self._right = self._left = _Smoothing(backend, level, aggregates, connections, longest)
         self._of_matrix = None
         if threshold_if_not_hermitian is not None and longest:
             self._of_matrix = _MirroredLevel(backend, level.A)
             mirrored = self._of_matrix.of(level)
-            if len(links):
-                links = Strength(backend, mirrored, 1, threshold_if_not_hermitian).links
-            self._left = _Smoothing(backend, mirrored, aggregates, links, longest)
+            if len(connections):
+                connections = Strength(backend, mirrored, 1, threshold_if_not_hermitian).connections
+            self._left = _Smoothing(backend, mirrored, aggregates, connections, longest)
         self._of_left = _Adjoint(backend, self._left.pattern)
         self.R, self.P = self._of_left.sources, self._right.pattern
 
@@ -108,12 +108,17 @@ class SmoothedTransfer:
 
 
 class _Smoothing:
-    """One step of ℓ1-Jacobi on the tentative prolongator, along `links` or, if empty, all."""
+    """One step of ℓ1-Jacobi on the tentative prolongator, along `connections` or, if empty, all."""
 
     def __init__(
-        self, backend: Backend, level: Level, aggregates: Aggregates, links: Array, longest: int
+        self,
+        backend: Backend,
+        level: Level,
+        aggregates: Aggregates,
+        connections: Array,
+        longest: int,
     ) -> None:
-        self._backend, self._filter = backend, (links, longest, aggregates.of_rows)
+        self._backend, self._filter = backend, (connections, longest, aggregates.of_rows)
         xp, A, width = backend.xp, level.A, level.modes.shape[1]
         reached = xp.empty_like(A.indices)
         kernels = backend.row_kernels(Prolongation, A, A.dtype)

@@ -48,16 +48,16 @@ def _checked(given: Sequence[Any]) -> list[BuiltPreconditioner]:
     parts = list(given[0] if len(given) == 1 and isinstance(given[0], Iterable) else given)
     if not parts:
         raise InputError("BlockDiagonal needs at least one built preconditioner")
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         if not isinstance(part, BuiltPreconditioner):
             example = repr(part) if isinstance(part, Preconditioner) else "Jacobi()"
             raise InputError(
-                f"part {place} of BlockDiagonal must be a built preconditioner, such as "
+                f"part {index} of BlockDiagonal must be a built preconditioner, such as "
                 f"kg.{example}.build(block), not {type(part).__name__}"
             )
         if part.device != parts[0].device:
             raise InputError(
-                f"part {place} of BlockDiagonal was built on {part.device} and part 0 on "
+                f"part {index} of BlockDiagonal was built on {part.device} and part 0 on "
                 f"{parts[0].device}; give each build the same device"
             )
     return parts

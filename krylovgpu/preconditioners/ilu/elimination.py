@@ -47,8 +47,8 @@ class Elimination(ABC):
         backend = self.backend
         with np.errstate(all="ignore"):
             rows = [reported, first_non_finite(backend, 1 / backend.take(factors.values, pivots))]
-        place = first_non_finite(backend, factors.values)
-        rows.append(None if place is None else factors.row_of(place))
+        position = first_non_finite(backend, factors.values)
+        rows.append(None if position is None else factors.row_of(position))
         row = min((row for row in rows if row is not None), default=None)
         if row is None:
             return None

@@ -98,8 +98,8 @@ class _ThresholdFactors(Pivoted):
             )
             factors = Csr(indptr, indices, backend.adopt(both.data, csr.dtype))
             row = first_true(~np.isfinite(1 / both.diagonal().astype(csr.dtype)))
-        if row is None and (place := first_non_finite(backend, factors.values)) is not None:
-            row = factors.row_of(place)
+        if row is None and (position := first_non_finite(backend, factors.values)) is not None:
+            row = factors.row_of(position)
         if row is not None:
             raise self._zero_pivot(rows.order[row])
         lower = Triangle.of(backend, factors, lower=True, unit=True)

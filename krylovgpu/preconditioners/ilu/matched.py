@@ -27,7 +27,7 @@ class _Matching:
     user: str
     rows: Lines
     columns: Lines
-    sources: Csr  # the matched pattern, whose values are places in A
+    sources: Csr  # the matched pattern, whose values are positions in A
     weights: Array  # of each of its entries
 
     @classmethod
@@ -35,8 +35,8 @@ class _Matching:
         rows, columns = scale_and_match(on_host(backend, csr), csr.dtype, user)
         position = backend.adopt(np.argsort(rows.order), np.dtype(np.int32))
         new_rows = position[backend.entry_rows(csr.indptr, csr.nnz)]
-        places = backend.xp.arange(csr.nnz, dtype=np.int32)
-        sources = backend.from_triplets(csr.n, new_rows, csr.indices, places)
+        entries = backend.xp.arange(csr.nnz, dtype=np.int32)
+        sources = backend.from_triplets(csr.n, new_rows, csr.indices, entries)
         weights = backend.adopt(rows.scales)[backend.entry_rows(sources.indptr, csr.nnz)]
         weights *= backend.adopt(columns.scales)[sources.indices]
         return cls(user, rows, columns, sources, weights)

@@ -32,7 +32,7 @@ class FactorPattern:
             order = rows_of_blocks(backend.xp, block_order, block)
             self.permutation = ordering.Permutation(backend, csr, order)
 
-        self._filled = None  # its values are places in the permuted matrix, or −1
+        self._filled = None  # its values are positions in the permuted matrix, or −1
         if graph.nnz * block**2 > csr.nnz:
             if block_order is not None:
                 graph = backend.permute(

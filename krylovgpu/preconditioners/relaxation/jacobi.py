@@ -56,8 +56,8 @@ class _InverseDiagonal(Diagonal):
 
 
 def _weights(backend: Backend, csr: Csr) -> Array:
-    places = require_diagonal(backend, csr, "Jacobi", _REMEDY)
-    return invert_pivots(backend, csr.values[places], "Jacobi", _REMEDY)
+    positions = require_diagonal(backend, csr, "Jacobi", _REMEDY)
+    return invert_pivots(backend, csr.values[positions], "Jacobi", _REMEDY)
 
 
 def _definite_weights(backend: Backend, csr: Csr) -> Array:

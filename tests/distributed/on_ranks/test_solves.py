@@ -164,7 +164,7 @@ def test_scatter_multiply_and_gather(counts):
     assert f"on {WORLD.size} ranks" in repr(matrix)
 
 
-def test_untidy_rows_on_a_communicator_of_the_users():
+def test_noncanonical_rows_on_a_communicator_of_the_users():
     A, half = tridiagonal(30, -1, 3, -1), WORLD.Split(RANK % 2)
     rows = slice(30 * half.rank // half.size, 30 * (half.rank + 1) // half.size)
     own = A[rows]

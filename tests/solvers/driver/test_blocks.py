@@ -21,10 +21,10 @@ from tests.support import (
     tridiagonal,
 )
 
-batching = pytest.mark.parametrize("method", [kg.CG, kg.BiCGStab])
+block_methods = pytest.mark.parametrize("method", [kg.CG, kg.BiCGStab])
 
 
-def was_batched(solver):
+def solved_in_blocks(solver):
     return any(setup._blocks for setup in solver._setups.values())
 
 
@@ -45,7 +45,7 @@ def assert_like_single_solves(solver, A, B, result, tolerance, **limits):
     "name",
     ["small", "full", "narrow band", "diagonals with gaps", "scattered", "arrow", "power law"],
 )
-def test_product_of_a_batch(name, dtype, width, device):
+def test_product_of_a_block_of_vectors(name, dtype, width, device):
     A = PATTERNS[name][0]().tocsr().astype(dtype)
     A.data = random_values(A.nnz, dtype)
     backend, (X, W) = backends.get(device), random_values((2, A.shape[0], width), dtype, seed=1)
@@ -60,7 +60,7 @@ def test_product_of_a_batch(name, dtype, width, device):
         assert_close(sums, np.array([(W.conj() * Y).sum(0), (Y.conj() * Y).sum(0)]), 1e-12)
 
 
-@batching
+@block_methods
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_each_column_is_solved_as_if_alone(method, preconditioner, dtype, device):
     A, _ = system_for(method, preconditioner, dtype)
@@ -69,36 +69,36 @@ def test_each_column_is_solved_as_if_alone(method, preconditioner, dtype, device
     for _ in range(2):
         result = solver.solve(on(device, B))
         assert (type(result.x), result.x.shape) == (type(on(device, B)), B.shape)
-        assert was_batched(solver)
+        assert solved_in_blocks(solver)
         assert_like_single_solves(solver, A, B, result, 1e-2 if is_single(dtype) else 1e-6)
         A = 2 * A
         solver.update(A)
 
 
-@batching
+@block_methods
 @pytest.mark.parametrize(
     "options",
     [kg.Jacobi(), kg.IC0(ordering="multicolor"), kg.ILU0(ordering="natural"), kg.AMG()],
     ids=repr,
 )
-def test_large_systems_and_more_columns_than_a_batch_holds(method, options, device):
+def test_large_systems_and_more_columns_than_a_block_holds(method, options, device):
     A = gallery.diffusion((33, 32, 31))
     B = random_values((A.shape[0], 21), "float64")
     solver = method(A, preconditioner=options, device=device)
     result = solver.solve(B, rtol=1e-4)
-    assert was_batched(solver)
+    assert solved_in_blocks(solver)
     assert max(residual(A, x, b) for x, b in zip(result.x.T, B.T, strict=True)) <= 1e-4
     assert result.x.tobytes() == solver.solve(B, rtol=1e-4).x.tobytes()
 
 
-@batching
+@block_methods
 def test_long_rows(method, device):
     A, B = arrow(3000), random_values((3000, 4), "float64")
     solver = method(A, preconditioner=kg.ILU0(ordering="natural"), device=device)
     assert_like_single_solves(solver, A, B, solver.solve(B), 1e-6)
 
 
-@batching
+@block_methods
 def test_each_column_has_its_own_stop(method, device):
     A, waves = tridiagonal(300), np.sin(np.outer(np.arange(1, 301), [20, 90, 200]) * np.pi / 301)
     B = np.column_stack(
@@ -128,7 +128,7 @@ def test_a_column_that_fails_spoils_no_other(device):
     assert max(residual(A, result.x[:, j], B[:, j]) for j in (0, 2)) <= 1e-8
 
 
-@batching
+@block_methods
 def test_columns_that_need_several_runs(method, device):
     A = tridiagonal(200).astype("float32")
     B = random_values((200, 4), "float32") + np.array([0, 0, 3, 5], "float32")
@@ -140,7 +140,7 @@ def test_columns_that_need_several_runs(method, device):
 
 
 @pytest.mark.gpu
-def test_columns_go_one_by_one_where_a_batch_does_not_fit():
+def test_columns_go_one_by_one_where_a_block_does_not_fit():
     import cupy
 
     A, B = gallery.poisson((300, 300)), random_values((90_000, 16), "float64")
@@ -149,7 +149,7 @@ def test_columns_go_one_by_one_where_a_batch_does_not_fit():
     with cupy.cuda.using_allocator(pool.malloc):
         solver = kg.BiCGStab(A, preconditioner=kg.Jacobi(), device="cuda")
         assert residual(A, solver.solve(B, rtol=1e-3).x, B) <= 1e-3
-    assert not was_batched(solver)
+    assert not solved_in_blocks(solver)
 
 
 @pytest.mark.parametrize("kind", ["built", "matrix", "function"])
@@ -162,4 +162,4 @@ def test_preconditioners_that_are_handed_in(kind, device):
     }[kind]()
     solver = kg.CG(A, preconditioner=M, device=device)
     assert_like_single_solves(solver, A, B, solver.solve(B), 1e-6)
-    assert was_batched(solver) == (kind != "function")
+    assert solved_in_blocks(solver) == (kind != "function")

@@ -25,7 +25,7 @@ SYSTEMS = {
 }
 
 
-def is_condensed(result):
+def is_reduced(result):
     return any("of the first colour" in note for note in result.notes)
 
 
@@ -38,7 +38,7 @@ def test_it_takes_the_steps_of_the_whole_factors(name, dtype, device):
     A, b = A.astype(dtype), random_values(A.shape[0], dtype)
     result = method(A, preconditioner=options, device=device).solve(b)
     whole = method(A, preconditioner=options.build(A, device)).solve(b)
-    assert (is_condensed(result), is_condensed(whole)) == (True, False)
+    assert (is_reduced(result), is_reduced(whole)) == (True, False)
     assert residual(A, result.x, b) <= (1e-4 if is_single(dtype) else 1e-8)
     assert abs(result.iterations - whole.iterations) <= max(2, whole.iterations // 8)
 
@@ -54,7 +54,7 @@ def test_each_step_reports_the_residual_of_its_whole_iterate(name, device):
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
-def test_updates_and_batches_give_what_a_fresh_solver_does(name, device):
+def test_updates_and_blocks_give_what_a_fresh_solver_does(name, device):
     method, options, make = SYSTEMS[name]
     A = make()
     B = random_values((A.shape[0], 5), A.dtype)
@@ -87,11 +87,11 @@ def test_a_failed_update_leaves_the_complement_as_it_was(device):
 
 
 def test_a_shift_is_reported_after_each_update(device):
-    # A square of four links, whose second colour gets a negative pivot.
-    links = np.array([[0, 1, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1], [1, 0, 1, 0.0]])
-    solver = kg.CG(3 * np.eye(4) - links, preconditioner=IC0, device=device)
+    # A square of four connections, whose second colour gets a negative pivot.
+    connections = np.array([[0, 1, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1], [1, 0, 1, 0.0]])
+    solver = kg.CG(3 * np.eye(4) - connections, preconditioner=IC0, device=device)
     for diagonal, shifted in [(1.2, True), (3, False)]:
-        solver.update(diagonal * np.eye(4) - links)
+        solver.update(diagonal * np.eye(4) - connections)
         notes = solve_quietly(solver, np.ones(4)).notes
         assert any("shifted" in note for note in notes) == shifted
 
@@ -109,5 +109,5 @@ def test_where_it_would_do_harm_the_system_stays_whole(method, keywords, device)
     A = kg.gallery.neumann((9, 10)) if "nullspace" in keywords else kg.gallery.diffusion((9, 10))
     b = A @ random_values(90, "float64")
     result = method(A, device=device, **keywords).solve(b)
-    assert not is_condensed(result)
+    assert not is_reduced(result)
     assert residual(A, result.x, b) <= 1e-8

@@ -77,7 +77,7 @@ class _Blocks:
         self._positions = cupy.empty(csr.nnz, np.int32)
         self._sources = cupy.full(len(self.indices) * size**2, -1, np.int32)
         outputs = (self.indices, self._positions, self._sources)
-        Kernels("structure", csr.nnz, NO_VALUES).place_in_blocks(
+        Kernels("structure", csr.nnz, NO_VALUES).locate_in_blocks(
             csr.indptr, csr.n, csr.indices, size, self.indptr, *outputs
         )
 

@@ -21,7 +21,7 @@ class CusparseTriangle:
     def __init__(self, csr: Csr, lower: bool, unit: bool) -> None:
         self._csr, self._lower, self._unit = csr, lower, unit
         self._plans: dict[int, _Plan] = {}  # by the number of dimensions
-        self._batch_plans: weakref.WeakSet[_Plan] = weakref.WeakSet()  # their users keep them
+        self._block_plans: weakref.WeakSet[_Plan] = weakref.WeakSet()  # their users keep them
         if csr.nnz:  # else it is the identity, which cuSPARSE has no arrays for
             self._plans[1] = _Plan(csr, lower, unit, (csr.n,))
 
@@ -37,12 +37,12 @@ class CusparseTriangle:
         if self._csr.nnz == 0:
             return self.solve
         plan = _Plan(self._csr, self._lower, self._unit, (self._csr.n, width))
-        self._batch_plans.add(plan)
+        self._block_plans.add(plan)
         return plan.solve
 
     def set_values(self, values: Array) -> None:
         self._csr.values[:] = values
-        for plan in [*self._plans.values(), *self._batch_plans]:
+        for plan in [*self._plans.values(), *self._block_plans]:
             plan.refresh(self._csr.values)
 
 

@@ -2,10 +2,10 @@
 
 #include "rows.cuh"
 
-using Link = unsigned char;
+using Connection = unsigned char;
 constexpr unsigned ROOT = 0xffffffffu, OUT = 0, MUTUAL = 128;
 
-__device__ double pull(T coupling) { return fmax(0.0, -double(real_part(coupling))); }
+__device__ double strength(T coupling) { return fmax(0.0, -double(real_part(coupling))); }
 
 ROW_KERNEL(find_strongest, PATTERN, const T* __restrict__ couplings, double least_share,
            double* __restrict__ strongest) {
@@ -16,7 +16,7 @@ ROW_KERNEL(find_strongest, PATTERN, const T* __restrict__ couplings, double leas
             const bool is_own = indices[k] == row.i;
             own += is_own ? fabs(double(real_part(coupling))) : 0;
             sum -= is_own ? 0 : real_part(coupling);
-            most = fmax(most, is_own ? 0 : pull(coupling));
+            most = fmax(most, is_own ? 0 : strength(coupling));
         }
         most = row.greatest(most), sum = row.sum(sum), own = row.sum(own);
         if (row.leads()) strongest[row.i] = own > 0 && sum >= least_share * own ? most : 0;
@@ -31,21 +31,21 @@ __device__ unsigned priority(unsigned node) {
     return node + 1;
 }
 
-ROW_KERNEL(grade_links, PATTERN, const T* __restrict__ couplings,
-           const double* __restrict__ strongest, double threshold, Link* __restrict__ links,
-           unsigned* __restrict__ keys) {
+ROW_KERNEL(grade_connections, PATTERN, const T* __restrict__ couplings,
+           const double* __restrict__ strongest, double threshold,
+           Connection* __restrict__ connections, unsigned* __restrict__ keys) {
     FOR_EACH_ROW(row) {
         const double mine = strongest[row.i], to_grade = quotient(126.0, mine);
         unsigned best = 0;
         FOR_ENTRIES(k, row, indptr) {
-            const double size = pull(couplings[k]), theirs = strongest[indices[k]];
-            unsigned link = 0;
+            const double size = strength(couplings[k]), theirs = strongest[indices[k]];
+            unsigned connection = 0;
             if (indices[k] != row.i && mine > 0 && size > 0 && size >= threshold * mine) {
-                link = 1 + min(126u, unsigned(size * to_grade + 0.5));
-                link += theirs > 0 && size >= threshold * theirs ? MUTUAL : 0;
+                connection = 1 + min(126u, unsigned(size * to_grade + 0.5));
+                connection += theirs > 0 && size >= threshold * theirs ? MUTUAL : 0;
             }
-            links[k] = link;
-            best = max(best, link);
+            connections[k] = connection;
+            best = max(best, connection);
         }
         best = row.greatest(best);
         if (row.leads()) keys[row.i] = best >= MUTUAL ? priority(row.i) : OUT;
@@ -55,24 +55,25 @@ ROW_KERNEL(grade_links, PATTERN, const T* __restrict__ couplings,
 __device__ bool is_open(unsigned key) { return key != ROOT && key != OUT; }
 
 __device__ unsigned greatest_around(const Row& row, bool wanted, PATTERN,
-                                    const Link* __restrict__ links, const unsigned* keys) {
+                                    const Connection* __restrict__ connections, const unsigned* keys) {
     unsigned best = wanted ? keys[row.i] : OUT;
-    FOR_ENTRIES_IF(wanted, k, row, indptr) best = max(best, links[k] >= MUTUAL ? keys[indices[k]] : OUT);
+    FOR_ENTRIES_IF(wanted, k, row, indptr)
+        best = max(best, connections[k] >= MUTUAL ? keys[indices[k]] : OUT);
     return row.greatest(best);
 }
 
-ROW_KERNEL(spread_keys, PATTERN, const Link* __restrict__ links, const unsigned* __restrict__ keys,
-           unsigned* __restrict__ nearby) {
+ROW_KERNEL(spread_keys, PATTERN, const Connection* __restrict__ connections,
+           const unsigned* __restrict__ keys, unsigned* __restrict__ nearby) {
     FOR_EACH_ROW(row) {
         const bool wanted = row.live && is_open(nearby[row.i]);
         if (!__any_sync(ALL_LANES, wanted)) continue;
-        const unsigned best = greatest_around(row, wanted, indptr, indices, links, keys);
+        const unsigned best = greatest_around(row, wanted, indptr, indices, connections, keys);
         __syncwarp();
         if (wanted && row.leads()) nearby[row.i] = best;
     }
 }
 
-ROW_KERNEL(elect_roots, PATTERN, const Link* __restrict__ links,
+ROW_KERNEL(elect_roots, PATTERN, const Connection* __restrict__ connections,
            const unsigned* __restrict__ nearby, Index round, unsigned* __restrict__ keys,
            int* last_open_round) {
     bool any_open = false;
@@ -80,7 +81,7 @@ ROW_KERNEL(elect_roots, PATTERN, const Link* __restrict__ links,
         const unsigned key = keys[row.i];
         const bool wanted = row.live && is_open(key);
         if (!__any_sync(ALL_LANES, wanted)) continue;
-        const unsigned best = greatest_around(row, wanted, indptr, indices, links, nearby);
+        const unsigned best = greatest_around(row, wanted, indptr, indices, connections, nearby);
         __syncwarp();
         if (!wanted || !row.leads()) continue;
         if (best == key) keys[row.i] = ROOT;
@@ -94,14 +95,14 @@ ROW_KERNEL(seed_owners, const unsigned* __restrict__ keys, int* __restrict__ own
     FOR_EACH_ROW(row) if (row.leads()) owners[row.i] = keys[row.i] == ROOT ? row.i : -1;
 }
 
-ROW_KERNEL(join_neighbours, PATTERN, const Link* __restrict__ links, Index least_link,
-           const int* __restrict__ owners, int* __restrict__ out) {
+ROW_KERNEL(join_neighbours, PATTERN, const Connection* __restrict__ connections,
+           Index least_connection, const int* __restrict__ owners, int* __restrict__ out) {
     FOR_EACH_ROW(row) {
         const int owner = owners[row.i];
-        unsigned long long best = 0;  // the link, then the earliest place
+        unsigned long long best = 0;  // the connection, then the earliest position
         FOR_ENTRIES_IF(owner < 0, k, row, indptr)
-            if (links[k] >= least_link && owners[indices[k]] >= 0)
-                best = max(best, (unsigned long long)links[k] << 32 | ~k);
+            if (connections[k] >= least_connection && owners[indices[k]] >= 0)
+                best = max(best, (unsigned long long)connections[k] << 32 | ~k);
         best = row.greatest(best);
         if (row.leads()) out[row.i] = best ? owners[indices[~unsigned(best)]] : owner;
     }

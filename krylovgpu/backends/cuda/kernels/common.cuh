@@ -1,8 +1,8 @@
 // What every kernel file starts with. The build defines the value type, through REAL and
 // IS_COMPLEX, the block size THREADS, MONITOR_WORDS and the enum Outcome.
 //
-// A batch is WIDTH vectors, interleaved. WIDTH is a power of two and n counts all their entries, so
-// a thread stays in one column, and a kernel for one vector is also the kernel for a batch.
+// A block of vectors is WIDTH columns, interleaved. WIDTH is a power of two and n counts all their
+// entries, so a thread stays in one column, and a kernel for one vector also serves for several.
 
 template <class R>
 struct alignas(2 * sizeof(R)) Complex {
@@ -100,7 +100,7 @@ template <class V> __device__ V warp_sum(V a, int lanes = 32) {
     return a;
 }
 
-// The same, over the lanes that are in one column of a batch.
+// The same, over the lanes that are in one column of a block of vectors.
 template <class V> __device__ V column_sum(V a, int lanes = 32) {
     for (int mask = lanes / 2; mask >= WIDTH; mask /= 2) a += from_lane_xor(a, mask);
     return a;
@@ -136,7 +136,7 @@ struct Scalars {
 
 // Every kernel runs over n items, in a grid that is at most as large as the device can hold.
 #if WIDTH > 1 && !IS_COMPLEX
-#define BOUNDS __launch_bounds__(THREADS, 2)  // left alone, a batch's sums take every register
+#define BOUNDS __launch_bounds__(THREADS, 2)  // left alone, the columns' sums take every register
 #else
 #define BOUNDS __launch_bounds__(THREADS)
 #endif

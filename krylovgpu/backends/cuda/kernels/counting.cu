@@ -1,4 +1,4 @@
-// Running totals, and a transpose by counting.
+// Prefix sums, and a transpose by counting.
 
 #include "blocks.cuh"
 #include "rows.cuh"
@@ -59,7 +59,7 @@ ROW_KERNEL(scatter, PATTERN, const int* __restrict__ arrivals, const int* __rest
 }
 
 ROW_KERNEL(sort_rows, const int* __restrict__ indptr, const int2* __restrict__ entries,
-           int* __restrict__ columns, int* __restrict__ places) {
+           int* __restrict__ columns, int* __restrict__ positions) {
     FOR_EACH_ROW(row) {
         const int first = indptr[row.i], end = row.live ? indptr[row.i + 1] : first;
         for (int k = row.lane; k < end - first; k += row.lanes) {
@@ -67,7 +67,7 @@ ROW_KERNEL(sort_rows, const int* __restrict__ indptr, const int2* __restrict__ e
             int rank = first;
 #pragma unroll 8
             for (int other = first; other < end; ++other) rank += entries[other].y < mine.y;
-            columns[rank] = mine.x, places[rank] = mine.y;
+            columns[rank] = mine.x, positions[rank] = mine.y;
         }
     }
 }

@@ -1,7 +1,7 @@
 // The fused steps of GMRES. The formulas stand in solvers/methods/gmres.py.
 
 constexpr int ROWS_PER_LANE = 4;  // of u and w, held in registers while the basis streams by
-constexpr int BATCH = 4;          // basis vectors whose loads are in flight together
+constexpr int AT_ONCE = 4;        // basis vectors whose loads are in flight together
 
 __device__ inline Real inverse_norm(const Wide* square) {
     return quotient(1.0, sqrt(real_part(square[0])));
@@ -45,16 +45,16 @@ __device__ void project_group(Index n, int first, int j, const T* basis, const T
             us[e] = scale * (inside ? u[row + 32 * e] : T(0));
             ws[e] = inside ? w[row + 32 * e] : T(0);
         }
-        for (int k = first; k < end; k += BATCH) {
-            T q[BATCH][ROWS_PER_LANE];
+        for (int k = first; k < end; k += AT_ONCE) {
+            T q[AT_ONCE][ROWS_PER_LANE];
 #pragma unroll
-            for (int b = 0; b < BATCH; ++b)
+            for (int b = 0; b < AT_ONCE; ++b)
                 for (int e = 0; e < ROWS_PER_LANE; ++e) {
                     const bool inside = k + b < end && row + 32 * e < n;
                     q[b][e] = inside ? load_once(basis + (k + b) * n + row + 32 * e) : T(0);
                 }
 #pragma unroll
-            for (int b = 0; b < BATCH; ++b)
+            for (int b = 0; b < AT_ONCE; ++b)
                 if (k + b < end) add(k + b, q[b]);
         }
         if (j < first + 32) add(j, us);
@@ -117,13 +117,13 @@ KERNEL(orthogonalize, const Monitor* monitor, T* __restrict__ basis, T* __restri
     Wide mine[1] = {};
     FOR_EACH_BACKWARD(i) {
         T q = scale * u[i], next = w[i];
-        for (int k = 0; k < j; k += BATCH) {
-            T entries[BATCH];
+        for (int k = 0; k < j; k += AT_ONCE) {
+            T entries[AT_ONCE];
 #pragma unroll
-            for (int b = 0; b < BATCH; ++b)
+            for (int b = 0; b < AT_ONCE; ++b)
                 entries[b] = k + b < j ? load_once(basis + (k + b) * n + i) : T(0);
 #pragma unroll
-            for (int b = 0; b < BATCH; ++b) {
+            for (int b = 0; b < AT_ONCE; ++b) {
                 const int at = 2 * min(k + b, j);
                 q -= T(sums[at]) * entries[b];
                 next -= T(sums[at + 1]) * entries[b];

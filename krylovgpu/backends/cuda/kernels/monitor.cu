@@ -4,7 +4,7 @@
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned int value);
 #endif
 
-// loop.py reads `outcome`, `step` and `records` by their places.
+// loop.py reads `outcome`, `step` and `records` by their positions.
 struct StopRule : Monitor {
     Index outcome, first_step, last_step, limit;
     unsigned long long deadline;

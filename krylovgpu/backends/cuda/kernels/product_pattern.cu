@@ -38,9 +38,9 @@ ROW_KERNEL(narrow_rows, FACTORS, int* __restrict__ indptr, int* __restrict__ ind
                 while ((held = claim(slots + slot, column)) != column && held != -1)
                     slot = (slot + 1) & (SLOTS * row.lanes - 1);
                 if (held != -1) continue;
-                const int place = atomicAdd(all_counts + leader, 1);
-                if (place >= capacity) break;
-                found[place] = column;
+                const int position = atomicAdd(all_counts + leader, 1);
+                if (position >= capacity) break;
+                found[position] = column;
             }
         }
         __syncwarp();
@@ -87,10 +87,11 @@ KERNEL(wide_rows, FACTORS, Index width, int* __restrict__ indptr, int* __restric
 
             int marked = 0, total;
             for (int w = 0; w < words; ++w) marked += __popc(mine[w]);
-            int place = count + sum_before(marked, total);
+            int position = count + sum_before(marked, total);
             for (int w = 0; indices && w < words; ++w)
                 for (unsigned rest = mine[w]; rest; rest &= rest - 1)
-                    indices[indptr[row] + place++] = window + 32 * (words * threadIdx.x + w) + __ffs(rest) - 1;
+                    indices[indptr[row] + position++] =
+                        window + 32 * (words * threadIdx.x + w) + __ffs(rest) - 1;
             count += total;
             window = next_window;
             __syncthreads();

@@ -2,7 +2,7 @@
 
 #include "rows.cuh"
 
-using Link = unsigned char;
+using Connection = unsigned char;
 
 // A lane has the same members in every loop, so lanes exchange nothing but their sums.
 ROW_KERNEL(orthonormalize, PATTERN, Index width, double least_square, T* modes, T* coarse_modes) {
@@ -32,17 +32,17 @@ ROW_KERNEL(orthonormalize, PATTERN, Index width, double least_square, T* modes, 
     }
 }
 
-ROW_KERNEL(reach, PATTERN, const Link* __restrict__ links, Index longest,
+ROW_KERNEL(reach, PATTERN, const Connection* __restrict__ connections, Index longest,
            const int* __restrict__ aggregates, int* __restrict__ out) {
     FOR_EACH_ROW(row) {
         const bool is_smoothed = indptr[row.i + 1] - indptr[row.i] <= longest;
         FOR_ENTRIES(k, row, indptr)
-            out[k] = aggregates[is_smoothed && (!links || links[k]) ? indices[k] : row.i];
+            out[k] = aggregates[is_smoothed && (!connections || connections[k]) ? indices[k] : row.i];
     }
 }
 
 // The rows are those of P. A lane takes one of its entries, and walks the whole row of A.
-ROW_KERNEL(smooth, PATTERN, const T* __restrict__ values, const Link* __restrict__ links,
+ROW_KERNEL(smooth, PATTERN, const T* __restrict__ values, const Connection* __restrict__ connections,
            Index longest, const int* __restrict__ aggregates, Index width,
            const T* __restrict__ modes, const T* __restrict__ basis, const T* __restrict__ weights,
            double damping, const int* __restrict__ p_indptr, const int* __restrict__ p_indices,
@@ -57,13 +57,13 @@ ROW_KERNEL(smooth, PATTERN, const T* __restrict__ values, const Link* __restrict
 #pragma unroll 4
             for (int k = first; k < last; ++k) {
                 const int j = indices[k];
-                if (links && !links[k]) {
+                if (connections && !connections[k]) {
                     if (aggregate == home) lumped += values[k] * modes[j];
                 } else if (aggregates[j] == aggregate) {
                     strong += values[k] * basis[j * width + mode];
                 }
             }
-            if (links && aggregate == home) strong += lumped * quotient(own, modes[row.i]);
+            if (connections && aggregate == home) strong += lumped * quotient(own, modes[row.i]);
             out[p] = own - Real(damping) * weights[row.i] * strong;
         }
     }

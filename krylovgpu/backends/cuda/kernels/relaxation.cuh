@@ -5,7 +5,7 @@
     const VECTOR* __restrict__ weights, VECTOR* __restrict__ raw, double step, double keep, double back
 #define RELAXATION_OF(row) RowRelaxation(row, x, out, b, weights, step, keep, back)
 
-// `row` counts the entries of a batch. Its loads do not wait for the product.
+// `row` counts the entries of a block of vectors. Its loads do not wait for the product.
 struct RowRelaxation {
     Index row;
     Real sign;

@@ -2,10 +2,10 @@
 
 #include "rows.cuh"
 
-KERNEL(invert_diagonal, const T* __restrict__ values, const int* __restrict__ places, double least,
+KERNEL(invert_diagonal, const T* __restrict__ values, const int* __restrict__ positions, double least,
        T* __restrict__ roots, T* __restrict__ inverses) {
     FOR_EACH(i) {
-        const T entry = places[i] < 0 ? T(0) : values[places[i]];
+        const T entry = positions[i] < 0 ? T(0) : values[positions[i]];
         const double size = magnitude(entry);
         roots[i] = size > least ? 1 / sqrt(size) : 0;
         inverses[i] = size > least ? T(1) / entry : T(0);

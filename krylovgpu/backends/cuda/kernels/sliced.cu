@@ -23,7 +23,7 @@ struct Slices {
 // In each turn of a walk along a slice, some of its rows have an entry.
 struct Slot {
     bool present;
-    unsigned place;
+    unsigned position;
     int offset;
 };
 
@@ -66,15 +66,15 @@ struct Walk {
 
     __device__ bool has_turn(int k) const { return rows.any_row_has(k); }
     __device__ Slot slot(int k) {
-        const unsigned place = rows.place(k);
-        return {k < rows.length, place, k < rows.length ? load_once(offsets + place) : 0};
+        const unsigned position = rows.position(k);
+        return {k < rows.length, position, k < rows.length ? load_once(offsets + position) : 0};
     }
 };
 
 #endif
 
-// Calls store(load(slot, k), slot, k) for each entry of a row, where k is its place in CSR. A row's
-// neighbouring entries are moved together, while their lines of CSR are in the cache.
+// Calls store(load(slot, k), slot, k) for each entry of a row, where k is its position in CSR.
+// A row's neighbouring entries are moved together, while their lines of CSR are in the cache.
 template <class Load, class Store>
 __device__ void move_row(Walk walk, int in_csr, Load load, Store store) {
     constexpr int RUN = 8;
@@ -105,7 +105,7 @@ KERNEL(set_pattern, Slices A, const int* __restrict__ indptr, const int* __restr
         });
 #else
         move_row(Walk(A, n, row), first, [=](Slot, int k) { return indices[k] - int(row); },
-                 [=](int offset, Slot slot, int) { A.offsets[slot.place] = offset; });
+                 [=](int offset, Slot slot, int) { A.offsets[slot.position] = offset; });
 #endif
     }
 }
@@ -113,7 +113,7 @@ KERNEL(set_pattern, Slices A, const int* __restrict__ indptr, const int* __restr
 KERNEL(set_values, Slices A, const int* __restrict__ indptr, const T* __restrict__ values) {
     FOR_EACH_IN_STEP(row)
         move_row(Walk(A, n, row), indptr[min(row, n)], [=](Slot, int k) { return values[k]; },
-                 [=](T value, Slot slot, int) { A.values[slot.place] = value; });
+                 [=](T value, Slot slot, int) { A.values[slot.position] = value; });
 }
 
 // Null `values` leave them out.
@@ -121,7 +121,7 @@ KERNEL(to_csr, Slices A, const int* __restrict__ indptr, int* __restrict__ indic
        T* __restrict__ values) {
     FOR_EACH_IN_STEP(row)
         move_row(Walk(A, n, row), indptr[min(row, n)],
-                 [=](Slot slot, int) { return values ? A.values[slot.place] : T(0); },
+                 [=](Slot slot, int) { return values ? A.values[slot.position] : T(0); },
                  [=](T value, Slot slot, int k) {
                      indices[k] = row + slot.offset;
                      if (values) values[k] = value;
@@ -140,7 +140,7 @@ __device__ __forceinline__ VECTOR row_product(Index row, Walk walk, const T* val
 #pragma unroll
         for (int b = 0; b < AT_ONCE; ++b) {
             slot[b] = walk.slot(k + b);
-            value[b] = slot[b].present ? load_once(values + slot[b].place) : T(0);
+            value[b] = slot[b].present ? load_once(values + slot[b].position) : T(0);
         }
         VECTOR input[AT_ONCE];
 #pragma unroll
@@ -197,7 +197,7 @@ constexpr int PART_TURNS = 4, DIAGONALS_AT_ONCE = 3;
 // warp needs no shuffles, and can take a few rows only and keep several diagonals in flight.
 template <class Finish>
 __device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restrict__ x, Finish finish) {
-    using Part = SliceOfBatch<VECTOR, PART_TURNS>;
+    using Part = SliceOfColumns<VECTOR, PART_TURNS>;
     constexpr int ROWS = Part::ROWS, LANES = Part::LANES;
     for (Index first = thread_id() / 32 * ROWS; first < n; first += thread_count() / 32 * ROWS) {
         Walk walk(A, n, first);
@@ -213,7 +213,7 @@ __device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restr
 #pragma unroll
                 for (int turn = 0; turn < Part::TURNS; ++turn) {
                     const Slot slot = walk.slot_of(in_slice + 32 / LANES * turn, diagonal);
-                    value[b][turn] = slot.present ? A.values[slot.place] : T(0);
+                    value[b][turn] = slot.present ? A.values[slot.position] : T(0);
                     const Index at = Index(slot.offset) * LANES + 32 * turn;
                     input[b][turn] = slot.present ? mine[at] : Part::Pack{};
                 }
@@ -236,13 +236,13 @@ template <class Finish>
 __device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restrict__ x, Finish finish) {
     FOR_EACH_IN_STEP(row) {
         Walk walk(A, n, row);
-        SliceOfBatch<VECTOR> slice;
+        SliceOfColumns<VECTOR> slice;
         int source = -1;
         VECTOR factor = VECTOR(0);
         // Each round loads the next entry, and does not touch it until it has used the last.
         for (int k = 0; walk.has_turn(max(k - 1, 0)); ++k) {
             const Slot slot = walk.slot(k);
-            const T value = slot.present ? load_once(A.values + slot.place) : T(0);
+            const T value = slot.present ? load_once(A.values + slot.position) : T(0);
             if (k > 0) slice.add(factor, source, x);
             source = slot.present ? int(row) + slot.offset : -1, factor = VECTOR(value);
         }

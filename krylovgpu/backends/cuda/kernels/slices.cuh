@@ -1,5 +1,5 @@
 // Sliced storage: a warp owns 32 rows and a thread owns one. A slice holds the first entries of
-// its rows side by side, then the second ones, and so on. A row that has run out takes no place,
+// its rows side by side, then the second ones, and so on. A row that has run out takes no space,
 // so there is no padding.
 
 // Walks along one row. The whole warp must call.
@@ -9,8 +9,8 @@ struct RowWalk {
 
     __device__ bool any_row_has(int k) const { return __any_sync(ALL_LANES, k < length); }
 
-    // The place of entry k, if the row has one; k must count up from 0.
-    __device__ unsigned place(int k) {
+    // The position of entry k, if the row has one; k must count up from 0.
+    __device__ unsigned position(int k) {
         const unsigned present = __ballot_sync(ALL_LANES, k < length);
         const unsigned mine = next + __popc(present & ((1u << lane_id()) - 1));
         next += __popc(present);
@@ -18,10 +18,10 @@ struct RowWalk {
     }
 };
 
-// The rows of one slice in a batch, as sums that a warp builds up. Shuffles and loads cost the same
+// One slice's rows in several columns, as sums that a warp builds up. Shuffles and loads cost the same
 // at any size, so a lane holds as many neighbouring columns as fit in 16 bytes. With fewer turns,
 // it is only the next ROWS rows.
-template <class V, int MOST_TURNS = 32> struct SliceOfBatch {
+template <class V, int MOST_TURNS = 32> struct SliceOfColumns {
     static constexpr int PACK = 16 / sizeof(V) < WIDTH ? 16 / sizeof(V) : WIDTH;
     static constexpr int LANES = WIDTH / PACK;  // that share a row
     static constexpr int TURNS = LANES < MOST_TURNS ? LANES : MOST_TURNS, ROWS = 32 * TURNS / LANES;

@@ -7,8 +7,8 @@
 
 // Where (row, column) is stored, or −1.
 __device__ int find(const int* indptr, const int* indices, int row, int column) {
-    const int end = indptr[row + 1], place = lower_bound(indices, indptr[row], end, column);
-    return place < end && indices[place] == column ? place : -1;
+    const int end = indptr[row + 1], position = lower_bound(indices, indptr[row], end, column);
+    return position < end && indices[position] == column ? position : -1;
 }
 
 // Calls visit(k, row) for each of n entries. A warp takes a run of them, and first narrows the
@@ -34,9 +34,9 @@ KERNEL(locate, const int* indptr, const int* indices, const int* rows, const int
     FOR_EACH(k) positions[k] = find(indptr, indices, rows[k], columns[k]);
 }
 
-KERNEL(take, const T* __restrict__ values, const int* __restrict__ places, T* __restrict__ out) {
+KERNEL(take, const T* __restrict__ values, const int* __restrict__ positions, T* __restrict__ out) {
 #pragma unroll 4
-    FOR_EACH(k) out[k] = places[k] < 0 ? T(0) : values[places[k]];
+    FOR_EACH(k) out[k] = positions[k] < 0 ? T(0) : values[positions[k]];
 }
 
 // Where (column, row) is stored, or −1, for the entry k at (row, column). On a grid it lies as far
@@ -94,22 +94,22 @@ KERNEL(sum_runs, const Index* starts, const T* values, T* out) {
 }
 
 // Where each entry of a pattern of full blocks lies among the values of its BSR form, and back.
-KERNEL(place_in_blocks, const int* indptr, Index rows, const int* indices, Index size,
-       const int* block_indptr, int* block_indices, int* places, int* sources) {
+KERNEL(locate_in_blocks, const int* indptr, Index rows, const int* indices, Index size,
+       const int* block_indptr, int* block_indices, int* positions, int* sources) {
     const int width = size;
     for_each_entry(n, indptr, rows, [=](Index k, int row) {
         const int column = indices[k];
         const int block = block_indptr[row / width] + (int(k) - indptr[row]) / width;
         if (row % width == 0 && column % width == 0) block_indices[block] = column / width;
-        places[k] = (block * width + row % width) * width + column % width;
-        sources[places[k]] = k;
+        positions[k] = (block * width + row % width) * width + column % width;
+        sources[positions[k]] = k;
     });
 }
 
 // A block reports its longest row, its bandwidth, and two sums over its slices: of their longest
 // rows, and of their diagonals. Those are counted up to `most` for each entry of the longest row.
-KERNEL(survey, const int* __restrict__ indptr, const int* __restrict__ indices, Index most,
-       Index* report) {
+KERNEL(measure_rows, const int* __restrict__ indptr, const int* __restrict__ indices,
+       Index most, Index* report) {
     int longest = 0, widths = 0, bandwidth = 0, diagonals = 0;
     FOR_EACH_IN_STEP(row) {
         const int first = row < n ? indptr[row] : 0, end = row < n ? indptr[row + 1] : 0;

@@ -18,12 +18,12 @@ using Weight = WEIGHT_REAL;
 #endif
 
 #if GROUPED
-using Length = unsigned char;  // one for each lane of a slice, so its place depends on no other load
+using Length = unsigned char;  // one for each lane of a slice, so finding it needs no other load
 #else
 using Length = int;  // one for each position
 #endif
 
-// A position is a row's place in level order. Arrays with BLOCK values an item hold BLOCK planes.
+// A position is a row's index in level order. Arrays with BLOCK values an item hold BLOCK planes.
 struct Rows {
     Index count, strips;
     const int *slice_positions, *slice_strips;
@@ -64,18 +64,18 @@ KERNEL(fill, Rows rows, const int* positions, Index lower, Index unit, const int
             if (rows.inverses) rows.inverses[c * rows.count + position] = inverse[c];
         }
         for (int k = 0; walk.any_row_has(k); ++k) {
-            const unsigned place = walk.place(k);
+            const unsigned slot = walk.position(k);
             if (k >= walk.length) continue;
             // From the far end, so that the strip that is ready last comes last.
             const auto strip = [&](int s) {
                 return lower ? pointers[s] + k * BLOCK : pointers[s + 1] - (k + 1) * BLOCK;
             };
             const int column = indices[strip(0)];
-            rows.columns[place] = GROUPED ? column : positions[column];
+            rows.columns[slot] = GROUPED ? column : positions[column];
             for (int c = 0; c < BLOCK; ++c) {
                 T sum = T(0);
                 for (int s = 0; s < BLOCK; ++s) sum += inverse[s] * values[strip(s) + c];
-                rows.weights[c * rows.strips + place] = Weight(sum);
+                rows.weights[c * rows.strips + slot] = Weight(sum);
             }
         }
     }
@@ -101,14 +101,14 @@ template <class R> __device__ void publish(Complex<R>* p, Complex<R> a) {
 
 // The strips of a row from k on that are loaded together. The whole warp must call.
 struct Round {
-    unsigned place[STRIPS_AT_ONCE];
+    unsigned slot[STRIPS_AT_ONCE];
     int column[STRIPS_AT_ONCE];  // −1 past the row's end
 
     __device__ void load(const Rows& rows, RowWalk& walk, int k) {
 #pragma unroll
         for (int e = 0; e < STRIPS_AT_ONCE; ++e) {
-            place[e] = walk.place(k + e);
-            column[e] = k + e < walk.length ? load_once(rows.columns + place[e]) : -1;
+            slot[e] = walk.position(k + e);
+            column[e] = k + e < walk.length ? load_once(rows.columns + slot[e]) : -1;
         }
     }
 };
@@ -135,7 +135,7 @@ __device__ T solve_row(const Rows& rows, Index slice, int position, int row, con
         Weight weight[STRIPS_AT_ONCE][BLOCK];
         T input[STRIPS_AT_ONCE][BLOCK];
 #define FOR_INPUTS _Pragma("unroll") for (int e = 0; e < STRIPS_AT_ONCE; ++e) _Pragma("unroll") for (int c = 0; c < BLOCK; ++c)
-        FOR_INPUTS weight[e][c] = k + e < walk.length ? load_once(rows.weights + c * rows.strips + round.place[e]) : Weight(0);
+        FOR_INPUTS weight[e][c] = k + e < walk.length ? load_once(rows.weights + c * rows.strips + round.slot[e]) : Weight(0);
         // An unknown is written once, so the L1 cache holds either that or the mark.
         FOR_INPUTS input[e][c] = column[e] < 0 ? T(0) : known[column[e] + c];
         if (GROUPED) next.load(rows, walk, k + STRIPS_AT_ONCE);  // while the inputs are on their way
@@ -159,18 +159,18 @@ KERNEL(solve_level, Rows rows, Index first_slice, const T* b, T* x) {
         const T value = solve_row<false>(rows, slice, row, row, b, 1, x);
         if (row >= 0) x[row] = value;
 #else
-        SliceOfBatch<T> sums;
+        SliceOfColumns<T> sums;
         for (int c = 0; c < BLOCK; ++c) {
             const T inverse = rows.inverses && row >= 0 ? rows.inverses[c * rows.count + row] : T(1);
             sums.add(inverse, row < 0 ? -1 : row - row % BLOCK + c, b);
         }
         RowWalk walk = rows.walk(slice, row);
         for (int k = 0; walk.any_row_has(k); ++k) {
-            const unsigned place = walk.place(k);
+            const unsigned slot = walk.position(k);
             const bool has = k < walk.length;
-            const int source = has ? load_once(rows.columns + place) : -1;
+            const int source = has ? load_once(rows.columns + slot) : -1;
             for (int c = 0; c < BLOCK; ++c) {
-                const T weight = has ? T(load_once(rows.weights + c * rows.strips + place)) : T(0);
+                const T weight = has ? T(load_once(rows.weights + c * rows.strips + slot)) : T(0);
                 sums.add(T(0) - weight, has ? source + c : -1, x);
             }
         }

@@ -36,14 +36,14 @@ KERNEL(multiply_blocks, Index size, const T* __restrict__ blocks, const T* __res
     }
 }
 
-// out = x[places]
-KERNEL(gather, const int* __restrict__ places, const T* __restrict__ x, T* __restrict__ out) {
-    FOR_EACH(i) out[i] = x[Index(places[i / WIDTH]) * WIDTH + column()];
+// out = x[positions]
+KERNEL(gather, const int* __restrict__ positions, const T* __restrict__ x, T* __restrict__ out) {
+    FOR_EACH(i) out[i] = x[Index(positions[i / WIDTH]) * WIDTH + column()];
 }
 
-// y[places] += x, for distinct places
-KERNEL(add_at, const int* __restrict__ places, const T* __restrict__ x, T* __restrict__ y) {
-    FOR_EACH(i) y[Index(places[i / WIDTH]) * WIDTH + column()] += x[i];
+// y[positions] += x, for distinct positions
+KERNEL(add_at, const int* __restrict__ positions, const T* __restrict__ x, T* __restrict__ y) {
+    FOR_EACH(i) y[Index(positions[i / WIDTH]) * WIDTH + column()] += x[i];
 }
 
 // share₀ = qᴴx
