@@ -36,8 +36,10 @@ GMRES
     (A, *, restart=30, flexible=False, **)
 CG MINRES BiCGStab GMRES
     .solve(b, x0=None, *, rtol=None, atol=None, maxiter=None, norm=None, callback=None,
-        progress=False)
-    .update(A) .shape .dtype .device
+        progress=False, transpose='N')
+    .update(A) .as_operator() .shape .dtype .device transpose=N transpose=T transpose=C
+Krylov
+    (solver='gmres', preconditioner=None, **) .build(A, device=None, **) .solver .preconditioner
 step
     .iteration .residual .x
 Result
@@ -272,6 +274,7 @@ def objects():
         name: getattr(kg, name) for name in kg.__all__ if hasattr(getattr(kg, name), "build")
     }
     options = {name: kind() for name, kind in options.items() if kind is not kg.BlockDiagonal}
+    krylov = options.pop("Krylov")  # what it builds is a solver
     options["from_pyamg()"] = kg.AMG.from_pyamg(pyamg.smoothed_aggregation_solver(A, max_coarse=4))
     results = experiments.load(STORED)
     with pytest.raises(kg.ZeroPivotError) as caught:
@@ -279,6 +282,7 @@ def objects():
     return {
         **{name: getattr(kg, name)(A) for name in ["CG", "MINRES", "BiCGStab", "GMRES"]},
         **options,
+        "Krylov": krylov,
         **{f"{name}.build()": each.build(A) for name, each in options.items()},
         "BlockDiagonal": kg.BlockDiagonal([kg.Jacobi().build(A)]),
         "TriangularPlan": kg.TriangularPlan(A),
