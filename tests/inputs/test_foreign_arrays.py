@@ -79,7 +79,7 @@ def test_host_arrays_come_back_to_the_host(library, device):
     assert_close(on_host.host(result.x), X, 1e-7)
 
 
-def test_input_is_read_in_position(library, device):
+def test_input_is_read_in_place(library, device):
     b, matrix, backend = library.array(B), library.matrix(A), backends.get(device)
     assert address_of(Vectors.checked("b", b, N).array) == library.address(b)
     with backend.active():

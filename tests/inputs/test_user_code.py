@@ -60,14 +60,14 @@ def test_operator_can_be_updated_and_preconditioned(device):
 def test_own_preconditioner_may_overwrite_its_argument(method, device):
     diagonal = on(device, A.diagonal())
 
-    def divide_in_position(r):
+    def divide_in_place(r):
         r /= diagonal
         return r
 
-    own = method(A, preconditioner=divide_in_position, device=device).solve(B)
+    own = method(A, preconditioner=divide_in_place, device=device).solve(B)
     ours = method(A, preconditioner=kg.Jacobi(), device=device).solve(B)
     assert own.iterations == ours.iterations
-    assert own.method.endswith("+ divide_in_position")
+    assert own.method.endswith("+ divide_in_place")
     assert_close(own.x, ours.x, 1e-9)
 
 

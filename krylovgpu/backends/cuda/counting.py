@@ -14,7 +14,7 @@ _COUNTS_A_SHARE, _MOST_SHARES = 4096, 1024
 _LONGEST_RANKED_ROW = 1024  # ranking takes the square of a row's length
 
 
-class Totals(NamedTuple):
+class PrefixSum(NamedTuple):
     """`total` is right even if it is too large for `indptr`. The two extremes include 0."""
 
     indptr: Array
@@ -23,7 +23,7 @@ class Totals(NamedTuple):
     greatest: int
 
 
-def prefix_sum(counts: Array) -> Totals:
+def prefix_sum(counts: Array) -> PrefixSum:
     """From 0 on, in 32 bits. A negative count adds nothing."""
     count = min(len(counts) // _COUNTS_A_SHARE + 1, _MOST_SHARES)
     kernels = Kernels("counting", count * THREADS, NO_VALUES)
@@ -33,7 +33,7 @@ def prefix_sum(counts: Array) -> Totals:
         kernels.sum_shares(len(counts), counts, shares)
     kernels.accumulate(len(counts), counts, shares, indptr, report.pointer)
     total, below_zero, greatest = report.read().max(axis=0).tolist()
-    return Totals(indptr, total, -below_zero, greatest)
+    return PrefixSum(indptr, total, -below_zero, greatest)
 
 
 def transposed_positions(csr: Csr) -> Csr:

@@ -94,8 +94,8 @@ class Substitution:
         self._spans = [] if self._waits else list(pairwise(first_slices.tolist()))
         self._n, self._lower, groups = csr.n, layout.lower, len(self._spans)
         streams = groups >= _FEWEST_STREAMED_GROUPS and csr.n <= _WIDEST_STREAMED * groups
-        self._in_position = self._by_waiting_in_position() if streams else None
-        self.in_place_by_rows = self._in_position if block == 1 else None
+        self._in_place = self._by_waiting_in_place() if streams else None
+        self.in_place_by_rows = self._in_place if block == 1 else None
         self._for_vectors = self.bind(1)
 
     def set_values(self, values: Array) -> None:
@@ -108,8 +108,8 @@ class Substitution:
         """Where rows are sorted by level, `width` need not be a power of two."""
         if self._waits:
             return self._by_waiting(width)
-        if width == 1 and self._in_position:
-            return self._in_position.solve
+        if width == 1 and self._in_place:
+            return self._in_place.solve
         return self._by_launches(width)
 
     def _by_launches(self, width: int) -> Apply:
@@ -141,7 +141,7 @@ class Substitution:
 
         return solve
 
-    def _by_waiting_in_position(self) -> "_InPlace":
+    def _by_waiting_in_place(self) -> "_InPlace":
         solve = self._kernels(_GROUPS_IN_FLIGHT * self._level_threads).solve_waiting
         walk = (self._rows, self._slices, int(not self._lower), 1, cupy.full(1, -1, np.int32), 0)
         return _InPlace(self._kernels(self._n).mark_awaited, partial(solve, *walk))

@@ -166,7 +166,7 @@ def test_ctrl_c_between_the_two_triangles_does_no_harm(monkeypatch):
     from krylovgpu.backends.cuda import substitution
 
     A, launches = kg.gallery.diffusion((9, 10, 11), full=True), []
-    plain = substitution.Substitution._by_waiting_in_position
+    plain = substitution.Substitution._by_waiting_in_place
 
     def interruptible(solver):
         steps = plain(solver)
@@ -179,7 +179,7 @@ def test_ctrl_c_between_the_two_triangles_does_no_harm(monkeypatch):
 
         return steps._replace(wait=wait)
 
-    monkeypatch.setattr(substitution.Substitution, "_by_waiting_in_position", interruptible)
+    monkeypatch.setattr(substitution.Substitution, "_by_waiting_in_place", interruptible)
     M, (r, other) = kg.IC0(ordering="multicolor").build(A, "cuda"), random_values((2, 990), "f8")
     expected = M @ r
     with pytest.raises(KeyboardInterrupt):

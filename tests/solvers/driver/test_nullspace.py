@@ -41,7 +41,7 @@ def test_consistent_and_inconsistent(method, preconditioner, device):
 
 
 @pytest.mark.parametrize("name", ["jacobi", "amg"])
-def test_several_vectors_in_every_type_and_in_batches(method, name, dtype, device):
+def test_several_vectors_in_every_type_and_in_blocks(method, name, dtype, device):
     phases = np.exp(1j * np.arange(150)) if np.dtype(dtype).kind == "c" else np.ones(150)
     parts = sp.block_diag([A, neumann(30)])
     matrix = (sp.diags_array(phases) @ parts @ sp.diags_array(phases.conj())).astype(dtype)
