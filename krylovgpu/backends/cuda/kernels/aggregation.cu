@@ -74,7 +74,7 @@ ROW_KERNEL(spread_keys, PATTERN, const Connection* __restrict__ connections,
 }
 
 ROW_KERNEL(elect_roots, PATTERN, const Connection* __restrict__ connections,
-           const unsigned* __restrict__ nearby, Index round, unsigned* __restrict__ keys,
+           const unsigned* __restrict__ nearby, Index this_round, unsigned* __restrict__ keys,
            int* last_open_round) {
     bool any_open = false;
     FOR_EACH_ROW(row) {
@@ -88,7 +88,7 @@ ROW_KERNEL(elect_roots, PATTERN, const Connection* __restrict__ connections,
         else if (best == ROOT) keys[row.i] = OUT;
         else any_open = true;
     }
-    if (__syncthreads_or(any_open) && threadIdx.x == 0) *last_open_round = round;
+    if (__syncthreads_or(any_open) && threadIdx.x == 0) *last_open_round = this_round;
 }
 
 ROW_KERNEL(seed_owners, const unsigned* __restrict__ keys, int* __restrict__ owners) {

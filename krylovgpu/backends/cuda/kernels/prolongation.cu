@@ -5,28 +5,29 @@
 using Connection = unsigned char;
 
 // A lane has the same members in every loop, so lanes exchange nothing but their sums.
-ROW_KERNEL(orthonormalize, PATTERN, Index width, double least_square, T* modes, T* coarse_modes) {
+ROW_KERNEL(orthonormalize, const int* __restrict__ indptr, const int* __restrict__ members,
+           Index width, double least_square, T* modes, T* coarse_modes) {
     FOR_EACH_ROW(row) {
         T* triangle = coarse_modes + row.i * width * width;
         for (int c = 0; c < width; ++c) {
             const auto projection = [&](int onto) {
                 T sum = T(0);
                 FOR_ENTRIES(k, row, indptr)
-                    sum += conjugate(modes[indices[k] * width + onto]) * modes[indices[k] * width + c];
+                    sum += conjugate(modes[members[k] * width + onto]) * modes[members[k] * width + c];
                 return row.sum(sum);
             };
             const Real before = real_part(projection(c));
             for (int earlier = 0; earlier < c; ++earlier) {
                 const T share = projection(earlier);
                 FOR_ENTRIES(k, row, indptr)
-                    modes[indices[k] * width + c] -= share * modes[indices[k] * width + earlier];
+                    modes[members[k] * width + c] -= share * modes[members[k] * width + earlier];
                 if (row.leads()) triangle[earlier * width + c] = share;
             }
             const Real after = c ? real_part(projection(c)) : before;
             const Real norm = after > least_square * before ? sqrt(after) : 0;
             const Real factor = quotient(Real(1), norm);
             FOR_ENTRIES(k, row, indptr)
-                modes[indices[k] * width + c] = factor * modes[indices[k] * width + c];
+                modes[members[k] * width + c] = factor * modes[members[k] * width + c];
             if (row.leads()) triangle[c * width + c] = norm;
         }
     }

@@ -2,8 +2,8 @@
 
 #include "rows.cuh"
 
-KERNEL(invert_diagonal, const T* __restrict__ values, const int* __restrict__ positions, double least,
-       T* __restrict__ roots, T* __restrict__ inverses) {
+KERNEL(invert_diagonal, const T* __restrict__ values, const int* __restrict__ positions,
+       double least, T* __restrict__ roots, T* __restrict__ inverses) {
     FOR_EACH(i) {
         const T entry = positions[i] < 0 ? T(0) : values[positions[i]];
         const double size = magnitude(entry);
