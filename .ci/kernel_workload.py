@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 import krylovgpu as kg
 from krylovgpu import backends
+from krylovgpu.backends.kernels import Vectors
 
 _METHODS = [kg.CG, kg.MINRES, kg.BiCGStab, kg.GMRES]
 _SMALL = (19, 15)  # more than one block of threads
@@ -30,9 +31,10 @@ def _check(A: Any, x: Any, b: Any, claimed: float) -> None:
         raise RuntimeError(f"the residual is {residual}, not {claimed}")
 
 
-def _steps(solver: Any, A: Any, *columns: int, count: int = 3) -> None:
+def _steps(solver: Any, A: Any, *columns: int, count: int = 3, transpose: str = "N") -> None:
+    A = {"N": A, "T": A.T, "C": A.T.conj()}[transpose]
     b = A @ _vectors(A, *columns)
-    result = solver.solve(b, maxiter=count)
+    result = solver.solve(b, maxiter=count, transpose=transpose)
     if not (result.status in ("converged", "max_iterations") and result.residual < 1):
         raise RuntimeError(f"the steps led nowhere: {result}")
     _check(A, result.x, b, result.residual)
@@ -85,7 +87,7 @@ def real_methods(device: str) -> None:
     # Only a product over several MPI ranks launches this one.
     backend = backends.get(device)
     positions, x, y = map(backend.adopt, (np.arange(1, 70, 2, np.int32), np.ones(35), np.zeros(70)))
-    backend.kernels("vectors", len(x), x.dtype, sums=0).add_at(positions, x, y)
+    backend.kernels(Vectors, len(x), x.dtype, sums=0).add_at(positions, x, y)
 
 
 def complex_methods(device: str) -> None:
@@ -153,6 +155,29 @@ def uneven_multigrid(device: str) -> None:
     _steps(kg.GMRES(flow, preconditioner=M, device=device), flow)
 
 
+def transposes(device: str) -> None:
+    flow = _complex(kg.gallery.convection(7))
+    for M, transpose in [(kg.ILU0(), "T"), (kg.AMG(coarse_rows=100), "C")]:
+        _steps(kg.GMRES(flow, preconditioner=M, device=device), flow, transpose=transpose)
+
+    # Slices are turned back into CSR to be transposed.
+    A = kg.gallery.diffusion(_SLICED)
+    A = sp.csr_array(A - 0.1 * sp.triu(A, 1))
+    _steps(kg.GMRES(A, preconditioner=kg.Jacobi(), device=device), A, transpose="T")
+
+
+def guard(device: str) -> None:
+    A = kg.gallery.diffusion(_SMALL)
+    is_fixed = (np.arange(A.shape[0]) < _SMALL[1]).astype(float)
+    # Penalty rows fill ‖b‖. Unit rows among far larger ones are left out of the smoother's weights.
+    penalised = sp.csr_array(A + sp.diags_array(1e20 * is_fixed))
+    unit_rows = sp.csr_array(sp.diags_array(is_fixed) + sp.diags_array(1e6 * (1 - is_fixed)) @ A)
+    result = kg.CG(penalised, preconditioner=kg.Jacobi(), device=device).solve(1e20 * is_fixed)
+    if not (result.converged and any("scaled residual" in note for note in result.notes)):
+        raise RuntimeError(f"the guard did not trip, or did not recover: {result}")
+    _steps(kg.GMRES(unit_rows, preconditioner=kg.AMG(coarse_rows=30), device=device), unit_rows)
+
+
 def graphs(device: str) -> None:
     A = kg.gallery.diffusion(_SMALL)
     for method in _METHODS:
@@ -170,6 +195,8 @@ PARTS: dict[str, Callable[[str], None]] = {
         blocks,
         multigrid,
         uneven_multigrid,
+        transposes,
+        guard,
         graphs,
     ]
 }

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import cupy
 from kernel_workload import PARTS
@@ -69,7 +69,10 @@ def leave_steps_unrecorded() -> None:
         watched = (monitor, width, words, cupy.ones_like(square), coefficients)
         self._rule.close_step_in_graph(*watched, 0)
 
-    DeviceLoop.__init__, graph.record = construct_and_run, lambda body: None
+    def refuse(body: Callable[[int], None]) -> NoReturn:
+        raise graph.Refused("the sanitizer is watching")
+
+    DeviceLoop.__init__, graph.record = construct_and_run, refuse
 
 
 def main(part: str, kernel_name: str) -> None:
