@@ -35,9 +35,9 @@ def check_target(flag: str, path: Path | None, endings: Collection[str], overwri
     if path.exists() and not overwrite:
         raise InputError(f"{flag} {path}: the file exists; pass --overwrite to replace it")
     # The new file is made beside the old one, so their folder counts too.
-    for place in (path, Path(os.path.realpath(path)).parent):
-        if place.exists() and not os.access(place, os.W_OK):
-            raise InputError(f"{flag} {path}: there is no permission to write to {place}")
+    for target in (path, Path(os.path.realpath(path)).parent):
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"{flag} {path}: there is no permission to write to {target}")
 
 
 def write_solution(path: Path, x: NDArray[Any]) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from krylovgpu import auto, preconditioners, solvers
+from krylovgpu import auto, solvers
 from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.cli import outputs
 from krylovgpu.cli.exit_codes import UNSOLVED
@@ -23,9 +23,10 @@ from krylovgpu.io import read_system, read_vector
 from krylovgpu.plotting import style
 from krylovgpu.plotting.files import FORMATS, save_figure
 from krylovgpu.solvers.driver.limits import Norm
+from krylovgpu.solvers.krylov import PRECONDITIONER_NAMES
 
 SolverName = StrEnum("SolverName", ["auto", *solvers.BY_NAME])  # type: ignore[misc]
-PreconditionerName = StrEnum("PreconditionerName", ["auto", "none", *preconditioners.BY_NAME])  # type: ignore[misc]
+PreconditionerName = StrEnum("PreconditionerName", ["auto", *PRECONDITIONER_NAMES])  # type: ignore[misc]
 TypeName = StrEnum("TypeName", [dtype.name for dtype in VALUE_TYPES])  # type: ignore[misc]
 NormName = StrEnum("NormName", list(get_args(Norm)))  # type: ignore[misc]
 _ANY_SOLVER, _ANY_PRECONDITIONER = SolverName("auto"), PreconditionerName("auto")

@@ -13,13 +13,11 @@ from krylovgpu.auto import AUTO
 from krylovgpu.errors import ConvergenceWarning
 from krylovgpu.experiments import records
 from krylovgpu.experiments.config.methods import solver_options
-from krylovgpu.experiments.config.options import DataFile
 from krylovgpu.experiments.config.plan import Case
 from krylovgpu.experiments.config.problems import POSING
-from krylovgpu.experiments.config.sweeps import Choice
 from krylovgpu.experiments.systems import PosedSystem, Posing
 from krylovgpu.inputs.options import value_type
-from krylovgpu.io import System, read_vector
+from krylovgpu.io import System
 
 # Every step runs the same kernels, so a few steps compile them all.
 _WARM_UP_STEPS = 3
@@ -32,7 +30,7 @@ class Bench:
 
     def load(self, case: Case) -> dict[str, Any]:
         self._system = None
-        options = _arguments(case.problem)
+        options = case.problem.arguments()
         posing = Posing(**{name: options.pop(name) for name in POSING if name in options})
         built = case.problem.constructor(**options)
         system = built if isinstance(built, System) else System(built, None)
@@ -42,9 +40,10 @@ class Bench:
     def measure(self, case: Case) -> dict[str, Any]:
         system = self._system
         assert system is not None
-        own = _arguments(case.solver)
+        own = case.solver.arguments()
         shared = {name: own.pop(name) for name in solver_options() if name in own}
-        M = case.preconditioner.constructor(**_arguments(case.preconditioner))
+        M = case.preconditioner.made()
+        # A `Krylov` would fix the preconditioner too, where `auto` is to choose one.
         method = None if case.solver.target == AUTO else partial(case.solver.constructor, **own)
         b = system.b_for(value_type(shared.get("dtype"), system.A.dtype))
         shared |= {"solver": method, "preconditioner": M, "device": case.device}
@@ -53,7 +52,7 @@ class Bench:
         setups, solves = [], []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            if case.preconditioner.target == AUTO:  # later rungs have kernels of their own
+            if case.preconditioner.target == AUTO:  # later candidates have kernels of their own
                 solve()
             else:
                 solve(maxiter=_WARM_UP_STEPS)
@@ -68,13 +67,6 @@ class Bench:
             "all_setup_seconds": setups,
             "all_solve_seconds": solves,
         }
-
-
-def _arguments(choice: Choice) -> dict[str, Any]:
-    return {
-        name: read_vector(value.path) if isinstance(value, DataFile) else value
-        for name, value in choice.options.items()
-    }
 
 
 @contextmanager

@@ -153,7 +153,7 @@ def test_every_solver_and_preconditioner_has_a_name():
 
 
 @pytest.mark.parametrize(
-    ("text", "place", "message"),
+    ("text", "where", "message"),
     [
         ("solver: cg", "line 2, column 1", "Did you mean 'solvers'?"),
         ("solvers: [cg, gmers]", "line 2, column 15 (solvers[1])", "Did you mean 'gmres'?"),
@@ -178,10 +178,10 @@ def test_every_solver_and_preconditioner_has_a_name():
         (SOLVER + "---\nrtol: 1", "line 4", "second YAML document"),
     ],
 )
-def test_mistakes_in_methods_get_their_place(plan_of, text, place, message):
+def test_mistakes_in_methods_get_their_line(plan_of, text, where, message):
     with pytest.raises(kg.InputError, match=r"étude 1\.yaml") as caught:
         plan_of(PROBLEM + text)
-    assert place in str(caught.value)
+    assert where in str(caught.value)
     assert message in str(caught.value)
 
 
@@ -205,7 +205,7 @@ def test_mistakes_in_methods_get_their_place(plan_of, text, place, message):
         ("pyamg: barr", "Did you mean 'bar'?"),
     ],
 )
-def test_mistakes_in_problems_get_their_place(plan_of, entry, message):
+def test_mistakes_in_problems_get_their_line(plan_of, entry, message):
     with pytest.raises(kg.InputError, match="line 3, column") as caught:
         plan_of(f"{SOLVER}problems:\n  - {entry}")
     assert message in str(caught.value)

@@ -1,4 +1,4 @@
-"""YAML as a tree of text that remembers its places.
+"""YAML as a tree of text that remembers its lines and columns.
 
 Nothing is constructed, so a file cannot run code. Scalars stay text until an option's annotation
 says what they are, so ``1e-8`` is a number and ``name: no`` is a name.
@@ -54,10 +54,10 @@ class Node:
     depth: int = field(default=0)
 
     def error(self, message: str) -> InputError:
-        place = self.origin.name
+        where = self.origin.name
         if self.origin.has_lines and self.mark:
-            place += f", line {self.mark.line + 1}, column {self.mark.column + 1}"
-        return InputError(printable(f"{place}{f' ({self.path})' if self.path else ''}: {message}"))
+            where += f", line {self.mark.line + 1}, column {self.mark.column + 1}"
+        return InputError(printable(f"{where}{f' ({self.path})' if self.path else ''}: {message}"))
 
     def shown(self) -> str:
         if self.text is not None:
@@ -121,8 +121,8 @@ def parse_document(content: bytes, origin: Origin) -> Node:
             hint += " The file holds no-break spaces, which YAML does not count as spaces."
         # A bracket or a quote that is never closed shows only at the end of the file.
         opened = error.context_mark if re.search("flow|quoted|simple key", complaint) else None
-        place = Node(origin, opened or error.problem_mark, "")
-        raise place.error(f"not valid YAML: {complaint}. {hint}".strip()) from None
+        fault = Node(origin, opened or error.problem_mark, "")
+        raise fault.error(f"not valid YAML: {complaint}. {hint}".strip()) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise InputError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 from unicodedata import normalize
 
 from numpy.typing import ArrayLike
@@ -16,8 +16,12 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from krylovgpu.experiments.config.document import Node
 from krylovgpu.experiments.names import suggestion
+from krylovgpu.preconditioners.options import Options
 
 REQUIRED = inspect.Parameter.empty
+
+# Reads the value of an option that is annotated as a preconditioner, which is an entry itself.
+ReadNested: TypeAlias = Callable[[Node], list[Any]]
 
 _ARRAY_TYPES = {ArrayLike, *get_args(ArrayLike)} - {bool, int, float, complex, str, bytes}
 _KINDS = {
@@ -65,6 +69,7 @@ class Option:
         self._annotation = Any if annotation is REQUIRED else annotation
         members = _members(self._annotation)
         self._takes_file = not _ARRAY_TYPES.isdisjoint(members)
+        self._takes_entry = any(isinstance(m, type) and issubclass(m, Options) for m in members)
         self._words = {
             word.casefold(): word
             for member in members
@@ -74,8 +79,14 @@ class Option:
         }
         self._takes_none = NoneType in members or self._annotation is Any
 
-    def values(self, node: Node) -> list[Any]:
+    def values(self, node: Node, read_nested: ReadNested | None = None) -> list[Any]:
         """One value, or those of a sweep: a list is a sweep unless it is itself a valid value."""
+        if self._takes_entry and read_nested:
+            values: list[Any] = []
+            for item in node.each():
+                word = self._words.get((item.text or "").casefold())
+                values += [word] if word else read_nested(item)
+            return values
         if node.items and not self._takes_file:
             with suppress(ValidationError):
                 return [self._convert(node)]

@@ -79,7 +79,10 @@ class _Group(NamedTuple):
 def read_plan(config: Config) -> Plan:
     """Check all of a config, and expand it. Nothing is solved, downloaded or written."""
     if isinstance(config, Mapping):
-        text = json.dumps(dict(config), ensure_ascii=False, default=_as_plain_data)
+        try:
+            text = json.dumps(dict(config), ensure_ascii=False, default=_as_plain_data)
+        except (ValueError, RecursionError):
+            raise InputError("config contains itself, or is nested far too deeply") from None
         root = document.parse_document(text.encode(), Origin("config", Path.cwd(), False))
         return _Reader(root).plan("experiment")
     if not isinstance(config, str | os.PathLike):
@@ -112,8 +115,8 @@ class _Reader:
     def plan(self, default_name: str) -> Plan:
         groups = self._groups()
         choices = {
-            place: distinct(choice for sweep in sweeps for choice in sweep.choices())
-            for place, sweeps in self._sweeps.items()
+            key: distinct(choice for sweep in sweeps for choice in sweep.choices())
+            for key, sweeps in self._sweeps.items()
         }
         posed = [(choice, group) for group in groups for choice in group.problem.choices()]
         apart = distinct(problems.told_apart([choice for choice, _ in posed]))
@@ -162,7 +165,7 @@ class _Reader:
 
     def _read(self, key: str, node: Node) -> int:
         """Take in a list of solvers or of preconditioners, and count its choices."""
-        sweeps = self._sweeps[key, node] = (
+        sweeps = self._sweeps[key, node] = list(
             methods.read_solvers(node, self._shared)
             if key == "solvers"
             else methods.read_preconditioners(node)

@@ -5,13 +5,18 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from krylovgpu.errors import InputError
 from krylovgpu.experiments.config.document import Node
-from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option
+from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option, ReadNested
 from krylovgpu.experiments.names import Distinct, printable, suggestion
 from krylovgpu.experiments.records import identity
+from krylovgpu.io import read_vector
+from krylovgpu.solvers import Krylov, Solver
+
+NONE = "none"
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Choice:
     key: str  # "type", or a problem's source
     target: str | DataFile  # what the key names
     constructor: Callable[..., Any]
-    options: dict[str, Any]  # those that differ from their defaults
+    options: dict[str, Any]  # those that differ from their defaults; a nested entry is a `Choice`
     defaults: dict[str, Any]
     name: str | None
     label: str
@@ -37,17 +42,47 @@ class Choice:
 
     def resolved(self) -> dict[str, Any]:
         unset = {name: value for name, value in self.defaults.items() if name not in self.options}
-        return self.settings() | as_json(unset)
+        nested = {k: v.resolved() for k, v in self.options.items() if isinstance(v, Choice)}
+        return self.settings() | nested | as_json(unset)
 
     def files(self) -> list[DataFile]:
         values = [self.target, *self.options.values()]
-        return [value for value in values if isinstance(value, DataFile)]
+        nested = [file for value in values if isinstance(value, Choice) for file in value.files()]
+        return [value for value in values if isinstance(value, DataFile)] + nested
+
+    def arguments(self, with_files: bool = True) -> dict[str, Any]:
+        """The options as Python takes them."""
+        arguments = {}
+        for name, value in self.options.items():
+            if not isinstance(value, DataFile):
+                arguments[name] = value.made(with_files) if isinstance(value, Choice) else value
+            elif with_files:
+                arguments[name] = read_vector(value.path)
+        return arguments
+
+    def made(self, with_files: bool = True) -> Any:
+        """A preconditioner's options, or a solver's `Krylov`."""
+        kind, arguments = self.constructor, self.arguments(with_files)
+        if isinstance(kind, type) and issubclass(kind, Solver):
+            return Krylov(kind, **arguments)
+        return kind(**arguments)
 
 
 class Swept(NamedTuple):
-    values: list[Any]
+    values: list[Any]  # a nested entry stands here as a `Sweep`, not yet expanded
     node: Node
     quiet: bool = False  # left out of labels unless it has several values
+
+    @property
+    def size(self) -> int:
+        return sum(value.count if isinstance(value, Sweep) else 1 for value in self.values)
+
+    def expanded(self) -> Iterator[Any]:
+        for value in self.values:
+            if isinstance(value, Sweep):
+                yield from (None if each.target == NONE else each for each in value.choices())
+            else:
+                yield value
 
 
 @dataclass(frozen=True)
@@ -59,21 +94,22 @@ class Sweep:
     constructor: Callable[..., Any]
     options: Mapping[str, Option]
     given: Mapping[str, Swept]
-    check: Callable[[Choice], object] = field(default=lambda choice: None)
+    # By default the constructor judges the values; arrays are judged once there is a matrix.
+    check: Callable[[Choice], object] = field(default=lambda choice: choice.made(with_files=False))
 
     def __post_init__(self) -> None:
         for name, option in self.options.items():
             if option.default is REQUIRED and name not in self.given:
                 raise self.node.error(f"{self.title} needs the key {name!r}.")
 
-    @property
+    @cached_property
     def count(self) -> int:
-        return math.prod(len(swept.values) for swept in self.given.values())
+        return math.prod(swept.size for swept in self.given.values())
 
     def choices(self) -> Iterator[Choice]:
         name = name_of(self.node)
         defaults = {k: o.default for k, o in self.options.items() if o.default is not REQUIRED}
-        for values in itertools.product(*(swept.values for swept in self.given.values())):
+        for values in itertools.product(*(swept.expanded() for swept in self.given.values())):
             given = dict(zip(self.given, values, strict=True))
             changed = {k: v for k, v in given.items() if v != self.options[k].default}
             labelled = {k: v for k, v in given.items() if self._is_in_label(k, v, name)}
@@ -82,17 +118,17 @@ class Sweep:
             try:
                 self.check(choice)
             except InputError as error:
-                raise self._placed(str(error), given) from None
+                raise self._located(str(error), given) from None
             yield choice
 
     def _is_in_label(self, option: str, value: Any, name: str | None) -> bool:
         swept = self.given[option]
-        if len(swept.values) > 1:
+        if len(swept.values) > 1 or swept.size > 1:  # the first test is the cheap one
             return True
         is_plain = value == self.options[option].default or isinstance(value, DataFile)
         return not (name or swept.quiet or is_plain)
 
-    def _placed(self, message: str, given: dict[str, Any]) -> InputError:
+    def _located(self, message: str, given: dict[str, Any]) -> InputError:
         """A constructor's complaint, at the first option that it names."""
         culprit = next((word for word in re.findall(r"\w+", message) if word in given), None)
         if culprit is None:
@@ -107,9 +143,11 @@ class Sweep:
         )
 
 
-def read_options(node: Node, options: Mapping[str, Option]) -> dict[str, Swept]:
+def read_options(
+    node: Node, options: Mapping[str, Option], read_nested: ReadNested | None = None
+) -> dict[str, Swept]:
     values = {name: node.get(name.casefold()) for name in options}
-    return {name: Swept(options[name].values(at), at) for name, at in values.items() if at}
+    return {k: Swept(options[k].values(at, read_nested), at) for k, at in values.items() if at}
 
 
 def name_of(node: Node) -> str | None:
@@ -137,12 +175,16 @@ def _shown(value: Any) -> str:
         return "x".join(map(str, value)) if is_shape else f"[{', '.join(map(_shown, value))}]"
     if isinstance(value, DataFile):
         return value.typed
+    if isinstance(value, Choice):
+        return value.label
     if isinstance(value, float):
         return str(value).removesuffix(".0")
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def as_json(value: Any) -> Any:
+    if isinstance(value, Choice):
+        return value.settings()
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
