@@ -46,8 +46,9 @@ def run(
         raise InputError("name a folder for the results with --output DIR")
     try:
         results = experiments.run(config, output, resume=resume, overwrite=overwrite)
-    except KeyboardInterrupt:
-        print(f"Interrupted. Finished runs are in {output}; go on with --resume.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        unsaved = f"No new run was saved, so {output} keeps any earlier results."
+        print("Interrupted.", *getattr(interrupt, "__notes__", [unsaved]), file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
     print(f"Report: {output / REPORT}")
     if all(each.status == ERROR for each in results.runs):

@@ -62,10 +62,15 @@ def run(
             experiment.replace(earlier.to_replace(folder))
         else:
             earlier.refuse(folder)
-        results = experiment.complete(progress)
-        if progress:
-            terminal.print_table(results)
-        report.write(results, folder)
+        try:
+            results = experiment.complete(progress)
+            if progress:
+                terminal.print_table(results)
+            report.write(results, folder)
+        except KeyboardInterrupt as interrupt:
+            if experiment.store.is_on_disk:
+                interrupt.add_note(f"Finished runs are in {folder}; go on with --resume.")
+            raise
     return results
 
 
@@ -78,7 +83,7 @@ class _Experiment:
         self._notes: list[str] = []
         self._earlier_figures: set[Path] = set()
         self._has_runs_to_lose = False
-        self._header = Results(
+        header = Results(
             format_version=FORMAT_VERSION,
             name=printable(plan.name),
             started=_now(),
@@ -89,6 +94,7 @@ class _Experiment:
             hardware=environment.hardware(),
             runs=[],
         )
+        self.store = storage.Store(folder, header, self._runs)
 
     def take_over(self, before: Results) -> None:
         """Keep earlier runs. None may be lost, and none may stand for another system."""
@@ -112,11 +118,11 @@ class _Experiment:
         self._earlier_figures = earlier.figure_files(before, self._folder, ["png"])
         if not any(self._runs.values()):
             return
-        then, now = (each.versions | each.hardware for each in (before, self._header))
+        new = self.store.header
+        then, now = (each.versions | each.hardware for each in (before, new))
         if changes := [f"{name} {fact}" for name, fact in now.items() if then.get(name) != fact]:
             self._notes = [f"made after resuming, with {'; '.join(changes)}"]
-        new = self._header
-        self._header = changed(
+        self.store.header = changed(
             before, name=new.name, planned_runs=new.planned_runs, config=new.config
         )
 
@@ -130,7 +136,7 @@ class _Experiment:
 
     def complete(self, progress: bool) -> Results:
         missing = [case for key, case in self._cases.items() if self._runs[key] is None]
-        store, worker = storage.Store(self._folder, self._header, self._runs), Worker()
+        store, worker = self.store, Worker()
         finished = None
         if not self._has_runs_to_lose:
             store.save()

@@ -40,8 +40,8 @@ def load(path: str | os.PathLike[str]) -> Results:
         raise InputError(f"{file}: {error.strerror}; `krylovgpu run` writes this file") from None
     except ValidationError as error:
         fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{file} is damaged: {place}: {fault['msg']}") from None
+        field = ".".join(map(str, fault["loc"]))
+        raise InputError(f"{file} is damaged: {field}: {fault['msg']}") from None
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{file} is damaged, or is not JSON: {error}") from None
     latest = {identity(run.settings): run for run in runs}
@@ -79,13 +79,13 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 class Store:
-    """`runs` has a place for each planned run, in order, by its identity.
+    """`runs` has an entry for each planned run, in order, by its identity.
 
     Nothing is written before the first `save`, so what the folder holds stays until then.
     """
 
     def __init__(self, folder: Path, header: Results, runs: dict[str, Run | None]) -> None:
-        self._folder, self._header, self._runs = folder, header, runs
+        self._folder, self.header, self._runs = folder, header, runs
         self._next_save = 0.0
         self.is_on_disk = False
 
@@ -100,7 +100,7 @@ class Store:
     def save(self, finished: str | None = None) -> Results:
         began = time.monotonic()
         runs = [run for run in self._runs.values() if run is not None]
-        results = changed(self._header, runs=runs, finished=finished)
+        results = changed(self.header, runs=runs, finished=finished)
         write(results, self._folder)
         self.is_on_disk = True
         self._next_save = began + (time.monotonic() - began) / _MOST_TIME_SPENT_SAVING

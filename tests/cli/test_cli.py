@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import krylovgpu as kg
-from krylovgpu import cli
+from krylovgpu import cli, experiments
 from krylovgpu.backends.cuda import probe
+from krylovgpu.experiments.measure import Bench
 from krylovgpu.io import read_vector
 from tests.experiments.support import POISSON, quick_runner, write_matrix
 from tests.support import ROOT, run_python, tridiagonal
@@ -57,6 +58,15 @@ def test_options_reach_the_solver(krylovgpu):
     assert 0.01 < result["residual"] <= 0.1
 
 
+@pytest.mark.parametrize("solver", ["auto", "gmres"])
+@pytest.mark.parametrize(("name", "inner"), [("CG", "(CG)"), ("krylov", "(GMRES(restart=30))")])
+def test_a_solver_as_the_preconditioner_is_an_inner_solve(krylovgpu, tmp_path, solver, name, inner):
+    write_matrix(tmp_path / "A.mtx", tridiagonal(9))
+    run = krylovgpu("solve", "A.mtx", "--solver", solver, "--preconditioner", name, "--json")
+    assert (run.returncode, run.stderr) == (0, "")
+    assert json.loads(run.stdout)["method"] == f"GMRES(restart=30) + {inner}"
+
+
 def test_failure_to_converge_exits_with_one(krylovgpu):
     run = krylovgpu("solve", PLATE, "--maxiter", 2)
     assert run.returncode == 1
@@ -94,6 +104,7 @@ def test_an_existing_file_is_kept_without_a_flag(krylovgpu, tmp_path):
         ([[2, 1], [3, 2]], ["--solver", "cg"], "symmetric"),
         ([[1]], ["--solver", "sor"], "bicgstab"),
         ([[1]], ["--solver", "cg", "--restart", "3"], "--restart"),
+        ([[1]], ["--solver", "cg", "--preconditioner", "minres"], "Use GMRES"),
         ([[1]], ["--device", "cuda:99"], "cuda:99"),
         ([[1]], ["--rhs", "absent.txt"], "absent.txt"),
         ([[1]], ["--output", "x.xlsx"], ".npy, .mtx"),
@@ -123,6 +134,30 @@ def test_run_and_plot(krylovgpu, tmp_path):
     assert "after 2 of 2 runs" in krylovgpu("run", config, "--output", "out", "--resume").stderr
     paths = krylovgpu("plot", "out", "--format", "SVG").stdout.splitlines()
     assert [(tmp_path / path).read_bytes()[:5] for path in paths] == [b"<?xml"] * 3
+
+
+@pytest.mark.parametrize(
+    ("finished", "advice", "kept"),
+    [(0, "keeps any earlier results", ["minres"]), (1, "go on with --resume", ["cg"])],
+)
+def test_ctrl_c_says_whose_results_are_in_the_folder(
+    krylovgpu, tmp_path, monkeypatch, finished, advice, kept
+):
+    config, measure, allowed = tmp_path / "config.yaml", Bench.measure, iter(range(finished))
+    config.write_text(json.dumps({"problems": POISSON, "solvers": "minres"}))
+    krylovgpu("run", config, "--output", "out")
+
+    def interrupted(*arguments):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return measure(*arguments)
+
+    monkeypatch.setattr(Bench, "measure", interrupted)
+    config.write_text(json.dumps({"problems": POISSON, "solvers": ["cg", "gmres"]}))
+    run = krylovgpu("run", config, "--output", "out", "--overwrite")
+    assert (run.returncode, "--resume" in run.stderr) == (130, bool(finished))
+    assert advice in run.stderr
+    assert [each.solver for each in experiments.load("out").runs] == kept
 
 
 def test_run_exits_with_one_if_nothing_could_be_solved(krylovgpu, tmp_path):
