@@ -38,12 +38,20 @@ def cells(run: Run) -> list[str]:
     """The figures under `HEADINGS`."""
     return [
         "" if run.iterations is None else f"{run.iterations:,}",
-        *("" if error is None else f"{error:.1e}" for error in (run.residual, run.error_in_x)),
+        residual_cell(run),
+        "" if run.error_in_x is None else f"{run.error_in_x:.1e}",
         *(
             "" if time is None else duration(time)
             for time in (run.setup_seconds, run.solve_seconds)
         ),
     ]
+
+
+def residual_cell(run: Run) -> str:
+    """Under another `norm` than the default, the plain residual alone could mislead."""
+    plain = "" if run.residual is None else f"{run.residual:.1e}"
+    is_chosen = run.scaled_residual is not None and "norm" in run.settings.get("solver", ())
+    return f"{plain} (scaled {run.scaled_residual:.1e})" if is_chosen else plain
 
 
 def write_csv(results: Results, folder: Path) -> None:

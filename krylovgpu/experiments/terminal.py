@@ -13,8 +13,8 @@ from krylovgpu.experiments import tables
 from krylovgpu.experiments.records import Results, Run
 
 _WIDTH_IN_FILES = 400  # so that no row of a log is folded
-# A terminal that is too narrow for the names and all the figures loses these.
-_WIDTH_OF_FIGURES, _DISPENSABLE = 62, ("Residual", "Error in x")
+# A terminal that is too narrow for the names, the residuals and the other figures loses these.
+_WIDTH_OF_FIGURES, _DISPENSABLE = 55, ("Residual", "Error in x")
 
 
 class Progress:
@@ -65,6 +65,7 @@ def print_table(results: Results) -> None:
     if not console.is_terminal and not console.is_jupyter:
         console.width = _WIDTH_IN_FILES
     room = console.width - max(len(run.label) + len(run.status) for run in results.runs)
+    room -= max(len(tables.residual_cell(run)) for run in results.runs)
     shown = [room >= _WIDTH_OF_FIGURES or name not in _DISPENSABLE for name in tables.HEADINGS]
     headings = compress(tables.HEADINGS, shown)
     figures = (Column(heading, justify="right", no_wrap=True) for heading in headings)

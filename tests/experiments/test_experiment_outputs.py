@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from krylovgpu import experiments
-from krylovgpu.experiments import report, tables
+from krylovgpu.experiments import report, tables, terminal
 from krylovgpu.experiments.figures import figures_of, redraw
 from tests.experiments.support import STORED
 
@@ -66,6 +66,16 @@ def test_names_stay_text_everywhere(tmp_path):
         (row,) = csv.DictReader(file)
     assert (row["problem"], row["solver"], row["label"]) == (f"'{NAME}", "'-2", f"_{NAME}")
     assert float(row["residual"]) == results.runs[0].residual
+
+
+def test_the_scaled_residual_is_shown_where_a_run_sets_norm(tmp_path, capsys):
+    figures = {"problem": "p", "residual": 300.0, "scaled_residual": 1e-9}
+    results = with_runs(figures, figures | {"settings": {"solver": {"norm": "scaled"}}})
+    report.write(results, tmp_path)
+    texts = Page((tmp_path / "report.html").read_text("utf-8")).texts
+    assert [text for text in texts if "e+02" in text] == ["3.0e+02", "3.0e+02 (scaled 1.0e-09)"]
+    terminal.print_table(results)
+    assert capsys.readouterr().out.count("(scaled 1.0e-09)") == 1
 
 
 def test_like_names_get_files_of_their_own():
