@@ -24,6 +24,15 @@ def write_matrix(path, matrix):
     return path
 
 
+def holds(opened, stored):
+    """Later releases may add fields."""
+    if isinstance(stored, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(opened) == len(stored) and all(map(holds, opened, stored))
+    return opened == stored
+
+
 class _WorkerInThisProcess:
     is_running = True
 

@@ -14,7 +14,7 @@ from krylovgpu import experiments, preconditioners
 from krylovgpu.experiments import environment, report, storage
 from krylovgpu.experiments.systems import Posing
 from krylovgpu.io import System
-from tests.experiments.support import POISSON, STORED, quick_runner, write_matrix
+from tests.experiments.support import POISSON, STORED, holds, quick_runner, write_matrix
 from tests.support import tridiagonal
 
 CONFIG = {"problems": [POISSON], "solvers": "cg", "preconditioners": ["none", "jacobi"]}
@@ -173,15 +173,6 @@ def test_the_journal_counts_up_to_its_last_whole_line(run):
     resumed = run(CONFIG, resume=True)
     assert (resumed.runs[0], len(resumed.runs)) == (whole.runs[0], 2)
     assert not Path("out/journal.jsonl").exists()
-
-
-def holds(opened, stored):
-    """Later releases may add fields."""
-    if isinstance(stored, dict):
-        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(opened) == len(stored) and all(map(holds, opened, stored))
-    return opened == stored
 
 
 def test_results_of_format_version_1_open_whole(run, tmp_path):
