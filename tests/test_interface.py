@@ -206,6 +206,7 @@ preconditioners
     auto none jacobi:Jacobi block_jacobi:BlockJacobi ilu0:ILU0 csrilu02:ILU0 ic0:IC0 csric02:IC0
     block_ilu0:BlockILU0 bsrilu02:BlockILU0 block_ic0:BlockIC0 bsric02:BlockIC0 ilut:ILUT
     tridiagonal:Tridiagonal amg:AMG
+    krylov:GMRES cg:CG minres:MINRES bicgstab:BiCGStab gmres:GMRES
 """
 
 MODULES = [kg, gallery, io, compat, experiments]
@@ -363,6 +364,10 @@ def yaml_keys():
             is_class = kind.__name__ in kg.__all__
             found[f"{role}s"].append(f"{name}:{kind.__name__}" if is_class else name)
             own = keywords(kind) - keywords(kg.CG)
+            if role == "preconditioner" and hasattr(kind, "solve"):  # an inner solve
+                own |= keywords(kg.CG) - {"A", "device"} | (
+                    {"solver"} if name == "krylov" else set()
+                )
             assert choices(**{f"{role}s": {"type": name, "?": 0}}) == found[role] | own
     return found
 
