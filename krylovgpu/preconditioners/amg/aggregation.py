@@ -11,7 +11,7 @@ import numpy as np
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
 from krylovgpu.backends.kernels import Aggregation
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.preconditioners.amg.level import Level, conjugated, scaled
+from krylovgpu.preconditioners.amg.level import Level, scaled
 
 # A node whose connections cancel less of its diagonal is left to the smoother. In an aggregate it
 # would hold its neighbours still.
@@ -73,7 +73,7 @@ class Strength:
 def _couplings(backend: Backend, level: Level) -> Csr:
     """``conj(bᵢ) aᵢⱼ bⱼ`` for the mode `b`, each row turned so that its diagonal is positive."""
     mode = level.modes[:, 0]
-    return scaled(backend, conjugated(mode) * backend.xp.sign(level.inverses), level.A, mode)
+    return scaled(backend, mode.conj() * backend.xp.sign(level.inverses), level.A, mode)
 
 
 def _block_norms(backend: Backend, level: Level, block: int) -> Csr:

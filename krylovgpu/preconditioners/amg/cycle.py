@@ -6,7 +6,6 @@ from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.kernels import Cycle as CycleKernels
 from krylovgpu.backends.protocol import Apply, Backend, Relaxation
 from krylovgpu.preconditioners.amg.hierarchy import Operators
-from krylovgpu.preconditioners.amg.level import conjugated
 from krylovgpu.preconditioners.amg.smoothers import Sweep
 
 _ADJOINT_ROLE = {"A": "A", "inverse": "inverse", "R": "P", "P": "R"}
@@ -84,7 +83,7 @@ class Cycle:
         """Smoothing before and after is the same, so the adjoint is a cycle too."""
         mirrored = Operators(self._scales, self._largest_scale)
         for grid in self._grids:
-            mirrored.weights.append(conjugated(grid.weights))
+            mirrored.weights.append(grid.weights.conj())
             mirrored.matrices.append({})
             for role, matrix in grid.matrices.items():
                 csr = self._backend.transpose(matrix.to_csr())

@@ -66,8 +66,4 @@ def scaled(backend: Backend, left: Array, A: Csr, right: Array) -> Csr:
 
 
 def squared_entries(A: Csr) -> Csr:
-    return A.with_values(A.values * conjugated(A.values))
-
-
-def conjugated(array: Array) -> Array:
-    return array.conj() if array.dtype.kind == "c" else array
+    return A.with_values(A.values * A.values.conj())

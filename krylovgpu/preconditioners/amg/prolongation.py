@@ -14,7 +14,7 @@ from krylovgpu.backends.kernels import Prolongation
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.aggregation import Strength
 from krylovgpu.preconditioners.amg.galerkin import bounded_pattern
-from krylovgpu.preconditioners.amg.level import Level, conjugated
+from krylovgpu.preconditioners.amg.level import Level
 
 # Times the ℓ1 weights, which overestimate the spectrum; hence more than the textbook's 4/3.
 # Where R and P differ, more than 1 could turn the sign of one of them and not of the other.
@@ -59,9 +59,9 @@ class _MirroredLevel:
         self._pattern = None if is_symmetric else sources
 
     def of(self, level: Level) -> Level:
-        values = conjugated(self._backend.take(level.A.values, self._positions))
-        diagonals = {name: conjugated(getattr(level, name)) for name in ("inverses", "weights")}
-        return replace(level, A=(self._pattern or level.A).with_values(values), **diagonals)
+        values = self._backend.take(level.A.values, self._positions).conj()
+        A = (self._pattern or level.A).with_values(values)
+        return replace(level, A=A, inverses=level.inverses.conj(), weights=level.weights.conj())
 
 
 class SmoothedTransfer:
