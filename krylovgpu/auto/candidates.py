@@ -13,9 +13,10 @@ from krylovgpu.auto.traits import Traits
 from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import ZeroPivotError
+from krylovgpu.operators.built import Built
 from krylovgpu.preconditioners import AMG, IC0, ILU0, ILUT, BlockILU0, Jacobi, Preconditioner
 from krylovgpu.result import Status
-from krylovgpu.solvers import Krylov, Solver
+from krylovgpu.solvers import Krylov
 from krylovgpu.sparse.blocks import detect_block_size
 
 CG, MINRES, BiCGStab, GMRES = map(Krylov, ["cg", "minres", "bicgstab", "gmres"])
@@ -72,7 +73,9 @@ class FallbackSequence:
 
     def _methods(self, M: Any) -> Iterator[Candidate]:
         seems = "A is" if self._csr else "two products show that A is"
-        is_fixed = not isinstance(M, Krylov | Solver)
+        is_fixed = (
+            M._as_preconditioner().is_fixed if isinstance(M, Built) else not isinstance(M, Krylov)
+        )
         if is_fixed and self._traits.hermitian and not _spoils_symmetry(M):
             if self._may_be_definite:
                 yield Candidate(CG, M, _MANY_STEPS, f"{seems} Hermitian, and may be definite", True)

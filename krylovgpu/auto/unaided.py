@@ -15,6 +15,7 @@ from krylovgpu.backends.ranks import SharedMatrix
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options, system
 from krylovgpu.inputs.matrices import CheckedMatrix, StoredMatrix
+from krylovgpu.inputs.options import is_default
 from krylovgpu.inputs.properties import require_hermitian
 from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.preconditioners.supplied import as_options, choose_backend
@@ -77,12 +78,7 @@ def solve(
     common |= {"nullspace": nullspace, "dtype": dtype}
     if method and fixed.has_preconditioner:
         common |= {"maxiter": maxiter, "device": device, "check": check}
-        changes = {
-            k: v
-            for k, v in common.items()
-            if v is not Solver._defaults()[k]
-            and not (np.isscalar(v) and v == Solver._defaults()[k])
-        }
+        changes = {k: v for k, v in common.items() if not is_default(v, Solver._defaults()[k])}
         result = method.build(A, preconditioner=M, **changes)._solve(b, x0, callback, progress)
         warn_of_failure(result, stacklevel=2)
         return result

@@ -41,6 +41,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def is_default(value: Any, default: Any) -> bool:
+    """`value` may be an array."""
+    return value is default or bool(np.isscalar(value) and value == default)
+
+
 def natural_type(name: str, dtype: DType) -> DType:
     """The value type that holds an array's numbers; integers count as float64."""
     if dtype in VALUE_TYPES:

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any, ClassVar, Literal, TypeAlias
 
-import numpy as np
-
 from krylovgpu.backends.arrays import Csr, DType
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.functions import UserFunction
+from krylovgpu.inputs.options import is_default
 from krylovgpu.operators.built import Built
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.built import BuiltPreconditioner
@@ -76,6 +75,6 @@ class Preconditioner(Options):
         changed = (
             f"{field.name}={value!r}"
             for field, value in settings
-            if value is not field.default and not (np.isscalar(value) and value == field.default)
+            if not is_default(value, field.default)
         )
         return f"{type(self).__name__}({', '.join(changed)})"

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
 import krylovgpu as kg
@@ -141,6 +142,15 @@ def test_an_inner_solve_may_use_a_built_preconditioner_and_a_null_space(device):
     result = kg.GMRES(N, preconditioner=inner, nullspace="constant").solve(b)
     assert result.device.startswith(device)
     assert_close(result.x, np.linalg.pinv(N.toarray(), rtol=1e-10) @ b, 1e-5)
+
+
+def test_a_solver_may_be_a_part_of_a_block_diagonal(device):
+    parts = [kg.CG(A, rtol=1e-12, device=device), kg.Jacobi().build(2 * np.eye(400), device)]
+    whole, b, M = sp.block_diag([A, 2 * sp.eye_array(400)]), np.tile(B, 2), kg.BlockDiagonal(parts)
+    assert_close(M @ b, np.concatenate([X, B / 2]), 1e-9)
+    assert kg.solve(whole, b, preconditioner=M).iterations == 1
+    with pytest.raises(kg.InputError, match="Use GMRES"):
+        kg.MINRES(whole, preconditioner=M)
 
 
 def test_a_plan_is_a_preconditioner(device):

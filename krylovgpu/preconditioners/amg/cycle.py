@@ -5,7 +5,7 @@ from typing import NamedTuple
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.kernels import Cycle as CycleKernels
 from krylovgpu.backends.protocol import Apply, Backend, Relaxation
-from krylovgpu.preconditioners.amg.hierarchy import Operators
+from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices
 from krylovgpu.preconditioners.amg.smoothers import Sweep
 
 _ADJOINT_ROLE = {"A": "A", "inverse": "inverse", "R": "P", "P": "R"}
@@ -28,7 +28,7 @@ class _Vectors(NamedTuple):
 class Cycle:
     """It takes over `operators`, which have its value type."""
 
-    def __init__(self, backend: Backend, operators: Operators, sweeps: list[Sweep]) -> None:
+    def __init__(self, backend: Backend, operators: CycleMatrices, sweeps: list[Sweep]) -> None:
         self._backend, self._sweeps = backend, sweeps
         self._scales, self._largest_scale = operators.scales, operators.largest_scale
         levels = zip(operators.matrices, operators.weights, strict=True)
@@ -70,7 +70,7 @@ class Cycle:
             matrices["P"].relax(self._solve(depth + 1, work), x, Relaxation(back=1.0))
         return _smooth(grid, b, x, spare, self._sweeps)[0]
 
-    def set_values(self, operators: Operators) -> None:
+    def set_values(self, operators: CycleMatrices) -> None:
         self._scales[:], self._largest_scale[:] = operators.scales, operators.largest_scale
         for grid, matrices, weights in zip(
             self._grids, operators.matrices, operators.weights, strict=True
@@ -81,7 +81,7 @@ class Cycle:
 
     def adjoint(self) -> "Cycle":
         """Smoothing before and after is the same, so the adjoint is a cycle too."""
-        mirrored = Operators(self._scales, self._largest_scale)
+        mirrored = CycleMatrices(self._scales, self._largest_scale)
         for grid in self._grids:
             mirrored.weights.append(grid.weights.conj())
             mirrored.matrices.append({})

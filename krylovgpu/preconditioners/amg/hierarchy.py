@@ -17,7 +17,7 @@ _LEAST_NOISE = 1e-14  # what the products' own rounding leaves of a null space
 
 
 @dataclass
-class Operators:
+class CycleMatrices:
     """What a cycle applies. It approximates the inverse of ``S A S``, where S is diagonal.
 
     Attributes
@@ -34,7 +34,7 @@ class Operators:
     matrices: list[dict[str, Csr]] = field(default_factory=list)
     weights: list[Array] = field(default_factory=list)
 
-    def narrow(self, dtype: DType) -> "Operators":
+    def narrow(self, dtype: DType) -> "CycleMatrices":
         """In place, so that each wide array is freed as soon as it has been rounded."""
         self.scales = self.scales.astype(np.finfo(dtype).dtype, copy=False)
         self.weights = [weights.astype(dtype, copy=False) for weights in self.weights]
@@ -75,7 +75,7 @@ class Hierarchy:
             notes += (f"coarsening ended at {rows:,} rows; that level is smoothed, not solved",)
         return notes
 
-    def operators(self, A: Csr) -> Operators:
+    def operators(self, A: Csr) -> CycleMatrices:
         backend, sizes = self._backend, []
         result, level = self._finest(A)
         for depth in count():
@@ -98,7 +98,7 @@ class Hierarchy:
         self._coarsen, self.sizes = None, sizes
         return result
 
-    def _finest(self, A: Csr) -> tuple[Operators, Level]:
+    def _finest(self, A: Csr) -> tuple[CycleMatrices, Level]:
         backend, A = self._backend, A.astype(widened(A.dtype))
         invert_pivots(backend, backend.take(A.values, self._diagonal), "AMG", _REMEDY)
         roots, _ = inverted_diagonal(backend, A, self._diagonal, 0.0)
@@ -107,4 +107,4 @@ class Hierarchy:
         modes = (1 / scales).astype(A.dtype, copy=False)[:, None]
         modes = modes if self._modes is None else modes * self._modes
         level = Level.of(backend, scaled(backend, roots, A, roots), self._diagonal, modes, 0.0)
-        return Operators(scales, largest_scale), level
+        return CycleMatrices(scales, largest_scale), level

@@ -2,7 +2,7 @@
 
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.protocol import Backend, Relaxation
-from krylovgpu.preconditioners.amg.hierarchy import Operators
+from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices
 from krylovgpu.preconditioners.amg.level import squared_entries
 
 # A cycle's rounding errors grow with what it amplifies, which is about the condition number.
@@ -10,7 +10,7 @@ _MOST_AMPLIFICATION = 1e7
 _LEAST_SCALE = 1e-16  # scaled residuals must stay clear of underflow
 
 
-def obstacle_to_single(backend: Backend, operators: Operators) -> str:
+def obstacle_to_single(backend: Backend, operators: CycleMatrices) -> str:
     """Empty if there is none."""
     gains, inverse = operators.weights[1:], operators.matrices[-1].get("inverse")
     last = [] if inverse is None else [inverse.values]
@@ -27,7 +27,7 @@ def obstacle_to_single(backend: Backend, operators: Operators) -> str:
     return ""
 
 
-def _squared_norms(backend: Backend, operators: Operators) -> list[Array]:
+def _squared_norms(backend: Backend, operators: CycleMatrices) -> list[Array]:
     """Of each coarse unknown's basis function, to a factor of about four.
 
     Smoothing shrinks that of a small aggregate, level after level, and its gain grows to match.

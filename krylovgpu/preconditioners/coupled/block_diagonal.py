@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.errors import InputError
+from krylovgpu.operators.built import Built
 from krylovgpu.operators.converted import converted
 from krylovgpu.operators.restricted import DirectSum
 from krylovgpu.preconditioners.built import BuiltPreconditioner
-from krylovgpu.preconditioners.options import Preconditioner
+from krylovgpu.preconditioners.options import Options
 
 
 class BlockDiagonal(BuiltPreconditioner):
     """Applies built preconditioners to consecutive ranges of rows, as saddle points need.
 
-    Each part covers as many rows as its own matrix has, and follows its own `update`.
+    Each part covers as many rows as its own matrix has, and follows its own `update`. A solver or
+    a triangular plan may be a part too.
 
     Examples
     --------
@@ -27,10 +29,10 @@ class BlockDiagonal(BuiltPreconditioner):
     array([0.5 , 0.25, 0.1 ])
     """
 
-    def __init__(self, *parts: BuiltPreconditioner | Iterable[BuiltPreconditioner]) -> None:
+    def __init__(self, *parts: Built | Iterable[Built]) -> None:
         self._parts = built = _checked(parts)
         self._backend, dtype = built[0]._backend, np.result_type(*(part.dtype for part in built))
-        whole = DirectSum(*(converted(part._operator, dtype) for part in built))
+        whole = DirectSum(*(converted(part._as_preconditioner(), dtype) for part in built))
         self._hold(whole, _Together([part._lock for part in built]))
 
     def update(self, A: Any) -> None:
@@ -44,13 +46,13 @@ class BlockDiagonal(BuiltPreconditioner):
         return partial(BlockDiagonal, self._parts)
 
 
-def _checked(given: Sequence[Any]) -> list[BuiltPreconditioner]:
+def _checked(given: Sequence[Any]) -> list[Built]:
     parts = list(given[0] if len(given) == 1 and isinstance(given[0], Iterable) else given)
     if not parts:
         raise InputError("BlockDiagonal needs at least one built preconditioner")
     for index, part in enumerate(parts):
-        if not isinstance(part, BuiltPreconditioner):
-            example = repr(part) if isinstance(part, Preconditioner) else "Jacobi()"
+        if not isinstance(part, Built):
+            example = repr(part) if isinstance(part, Options) else "Jacobi()"
             raise InputError(
                 f"part {index} of BlockDiagonal must be a built preconditioner, such as "
                 f"kg.{example}.build(block), not {type(part).__name__}"

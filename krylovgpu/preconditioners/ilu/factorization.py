@@ -46,23 +46,13 @@ class Factorization(Preconditioner):
         return False
 
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
-        return self._set_up_blocks(backend, csr, 1, ())
+        return self._factors(backend, csr, 1, (), reduce=False)
 
     def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
-        return self._ordered_factors(backend, csr, 1, (), reduce=True)
+        return self._factors(backend, csr, 1, (), reduce=True)
 
-    def _set_up_blocks(
-        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
-    ) -> Operator:
-        return self._ordered_factors(backend, csr, block, choices)
-
-    def _ordered_factors(
-        self,
-        backend: Backend,
-        csr: Csr,
-        block: int,
-        choices: tuple[str, ...],
-        reduce: bool = False,
+    def _factors(
+        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...], reduce: bool
     ) -> Operator:
         """`Factors`, unless `reduce` leaves only a diagonal."""
 
@@ -117,7 +107,7 @@ class BlockFactorization(Factorization):
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
         require_whole_blocks(csr, size)
-        return replace(self, block_size=size)._set_up_blocks(backend, csr, size, notes)
+        return replace(self, block_size=size)._factors(backend, csr, size, notes, reduce=False)
 
     def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
         return self._set_up(backend, csr)

@@ -56,18 +56,14 @@ class ILU0(Factorization):
         if self.boost is not None:
             object.__setattr__(self, "boost", _checked_boost(self.boost))
 
-    def _set_up_blocks(
-        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...]
+    def _factors(
+        self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...], reduce: bool
     ) -> Operator:
-        factorize = partial(self._ordered_factors, backend, block=block, choices=choices)
+        reduce &= not (self.matching or self._boosts())  # A's diagonal may be unfit to divide by
+        factorize = partial(super()._factors, backend, block=block, choices=choices, reduce=reduce)
         if self.matching:
             return MatchedFactors(backend, csr, type(self).__name__, factorize)
         return factorize(csr)
-
-    def _set_up_reduced(self, backend: Backend, csr: Csr) -> Operator:
-        if self.matching or self._boosts():  # the diagonal of A may be unfit to divide by
-            return self._set_up(backend, csr)
-        return super()._set_up_reduced(backend, csr)
 
     def _elimination(self) -> type[Elimination]:
         return _Lu

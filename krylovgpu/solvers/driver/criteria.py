@@ -117,7 +117,8 @@ class Scaled(Unscaled):
         else:  # only rounding errors are left, and they nearly pass
             vector, norm, cut = setup.residual.vector, reading.norm, 0.5 * tolerance / reading.norm
         engine = setup.equilibrated_engine()
-        size = self._scaled_norm(vector) if engine and not setup.method.needs_hermitian else norm
+        is_equilibrated = engine and not setup.method.needs_hermitian
+        size = (is_equilibrated and self._scaled_norm(vector)) or norm  # unless x must underflow
         dropped = reading.norm * math.sqrt(1 - min(norm / reading.norm, 1) ** 2)
         return Start(engine, vector, size, cut * size, norm, math.hypot(dropped, reading.null_part))
 

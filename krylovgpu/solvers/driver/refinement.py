@@ -171,10 +171,8 @@ class Refinement:
             has_gained = any(
                 size < gain * low for size, low in zip(reading.sizes, lows, strict=True)
             )
-            fruitless, lows = (
-                [] if has_gained else [*fruitless, outcome],
-                (*map(min, lows, reading.sizes),),
-            )
+            fruitless = [] if has_gained else [*fruitless, outcome]
+            lows = tuple(map(min, lows, reading.sizes))
             if reading.sizes < least.sizes:
                 best, least, trial = trial, reading, best
         self.status, takes_last = ending

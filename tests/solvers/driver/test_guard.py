@@ -174,6 +174,14 @@ def test_the_size_of_the_system_does_not_matter(of_A, of_b, device):
     assert error(result.x / (of_b / of_A), x) < 1e-5
 
 
+@pytest.mark.parametrize("norm", ["guarded", "scaled"])
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_an_x_that_is_out_of_range_is_a_failure(size, norm, method, device):
+    A, b, _ = penalty_rows(6, 1e12)
+    solver = method(A * size, norm=norm, maxiter=50, device=device)
+    assert not solve_quietly(solver, b / size).converged
+
+
 LAYOUTS = {
     "small": lambda: dominant(150, "float64", True),
     "a grid": lambda: kg.gallery.diffusion((190, 190)),
