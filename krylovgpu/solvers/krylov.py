@@ -19,6 +19,7 @@ from krylovgpu.operators.converted import converted
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.options import Options
 from krylovgpu.preconditioners.supplied import as_options
+from krylovgpu.solvers.driver.limits import Limits
 from krylovgpu.solvers.driver.solver import Solver
 from krylovgpu.solvers.methods import BY_NAME
 
@@ -68,7 +69,11 @@ class Krylov(Options):
             raise InputError(
                 f"{solver.__name__} has no option {name!r}; it takes {', '.join(defaults)}"
             )
-        solver._check_options(defaults | options)
+        every = defaults | options
+        solver._check_own_options(every)
+        Limits(0).overridden(*(every[name] for name in ("rtol", "atol", "maxiter", "norm")))
+        checks.flag("check", every["check"])
+        checks.value_type(every["dtype"], np.dtype(np.float32))
         changed = {name: _frozen(name, options[name]) for name in defaults if name in options}
         changed = {name: value for name, value in changed.items() if value != defaults[name]}
         vars(self).update(

@@ -103,17 +103,11 @@ class Solver(Built):
                 as_options(preconditioner),
                 options.flag("check", check),
             )
-            self._backend = backend = choose_backend(device, given, self._preconditioner)
-        self.device, self._lock, self._is_solving = backend.name, threading.RLock(), False
+            self._backend = choose_backend(device, given, self._preconditioner)
+        self.device, self._lock, self._is_solving = self._backend.name, threading.RLock(), False
         self._setups: dict[DType, Setup] = {}
         with self._exclusive():
-            with ranks.agreeing():
-                first, vectors = System.of(backend, A, given), None
-                if nullspace is not None:
-                    vectors = checked_vectors(backend, nullspace, given.n, self.dtype)
-            self._require_agreement(0 if vectors is None else len(vectors))
-            self._nullspace = [] if vectors is None else orthonormal_basis(backend, ranks, vectors)
-            self._add_setup(self._checked(first), self.dtype, began)
+            self._set_up(A, given, nullspace, began)
 
     def solve(
         self,
@@ -238,13 +232,22 @@ class Solver(Built):
             commits = [commit for setup in self._setups.values() for commit in setup.stage(new)]
         return partial(carry_out, *commits)
 
-    def _require_agreement(self, null_vectors: int) -> None:
+    def _set_up(self, A: Any, given: system.Given, nullspace: Any, began: float) -> None:
+        """Not in the constructor, whose frame an error would keep alive with all its arrays."""
+        backend, ranks, vectors = self._backend, self._ranks, None
+        with ranks.agreeing():
+            first = System.of(backend, A, given)
+            if nullspace is not None:
+                vectors = checked_vectors(backend, nullspace, given.n, self.dtype)
+        count = None if vectors is None else len(vectors)
         checks = (self._check, bool(self._who_needs_hermitian()))
-        if len(set(self._ranks.gather((self._label(), self.dtype, checks, null_vectors)))) > 1:
+        if len(set(ranks.gather((self._label(), self.dtype, checks, count)))) > 1:
             raise InputError(
                 "the ranks differ in the method, its options, the kind of preconditioner or the "
                 "number of vectors in nullspace"
             )
+        self._nullspace = [] if vectors is None else orthonormal_basis(backend, ranks, vectors)
+        self._add_setup(self._checked(first), self.dtype, began)
 
     def _who_needs_hermitian(self) -> str:
         users = [user for user in (self, self._preconditioner) if user._needs_hermitian]
@@ -313,12 +316,10 @@ class Solver(Built):
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         return {name: value for name, value in defaults.items() if name != "preconditioner"}
 
-    @classmethod
-    def _check_options(cls, given: dict[str, Any]) -> None:
-        """As far as that needs no matrix. `given` has every keyword."""
-        Limits(0).overridden(*(given[name] for name in ("rtol", "atol", "maxiter", "norm")))
-        options.flag("check", given["check"])
-        options.value_type(given["dtype"], np.dtype(np.float32))
+    @staticmethod
+    def _check_own_options(given: dict[str, Any]) -> None:
+        """Those of the method, such as `restart`."""
+        return
 
     def __repr__(self) -> str:
         return f"<{self._description()} for {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"

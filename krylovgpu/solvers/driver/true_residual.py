@@ -1,6 +1,7 @@
 """An iterate, and its residual from the caller's own matrix: its norm, and its scaled norm."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class TrueResidual:
 
     def read(self, b: Array, x: Array, kept: Array = None) -> Reading:
         """Write ``b − A x`` to `vector`, and the same without its rounding errors to `kept`."""
-        kept, scales = self._backend.xp.empty_like(x) if kept is None else kept, self._matrix.scales
+        kept, scales = self._spare if kept is None else kept, self._matrix.scales
 
         def squares(factor: float) -> list[float]:
             self._matrix.exact.apply_with_magnitudes(x, self.vector, kept)
@@ -92,6 +93,10 @@ class TrueResidual:
         product, magnitudes = self._backend.xp.empty((2, len(x)), x.dtype)
         self._matrix.exact.apply_with_magnitudes(x, product, magnitudes)
         return self.norm(magnitudes)
+
+    @cached_property
+    def _spare(self) -> Array:
+        return self._backend.xp.empty_like(self.vector)
 
     def _reading(self, norm: float, scaled: float | None) -> Reading:
         if self.project is None:

@@ -1,5 +1,7 @@
 """What a method works with: vectors, A and M, and the ways in which M is fused into a step."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar
 
 from krylovgpu.backends import kernels
@@ -22,10 +24,13 @@ class Workspace:
         self.backend, self.n, self.dtype = M.backend, M.n, M.dtype
         self.is_fused = isinstance(M, Diagonal | Identity)
         self.weights = M.diagonal if isinstance(M, Diagonal) else None
-        self.dots = self.kernels(kernels.Vectors).dots
         self.apply_M, self._product = M.bind(width), A.bind_with_dots(width)
         if ranks.size == 1:  # there is nothing to complete
             self.multiply = self._product  # type: ignore[method-assign]
+
+    @cached_property
+    def dots(self) -> Callable[[Array, Array, Array], None]:
+        return self.kernels(kernels.Vectors).dots
 
     def vector(self) -> Array:
         return self.backend.vector_block(self.n, self.width, self.dtype)
@@ -74,12 +79,12 @@ class PreconditionedResidual:
     needed, into `spare`; across ranks as soon as r has changed, so that both sums travel together.
     """
 
-    def __init__(self, space: Workspace, spare: Array) -> None:
+    def __init__(self, space: Workspace, cg: kernels.CG, spare: Array) -> None:
         self._space, self._is_eager = space, space.ranks.size > 1
         self.r, self.rho = space.vector(), space.scalars(2)
         self.z = self.r if space.is_fused else space.vector() if self._is_eager else spare
         self._is_lazy = not (self._is_eager or space.is_fused)
-        self._weigh = space.kernels(kernels.CG).weigh
+        self._weigh = cg.weigh
 
     def start(self) -> None:
         if self._space.is_fused:

@@ -15,7 +15,7 @@ class _Iteration(Iteration):
     def __init__(self, space: Workspace) -> None:
         self.space, self.kernels = space, space.kernels(kernels.CG)
         self.d, self.p, self.q = space.vector(), space.operand(), space.vector()
-        self.residual = residual = PreconditionedResidual(space, spare=self.q)
+        self.residual = residual = PreconditionedResidual(space, self.kernels, spare=self.q)
         self.r, self.z, self.rho = residual.r, residual.z, residual.rho  # ρ = rᴴz, and rᴴr
         self.pq = space.scalars(2)
         self.previous = space.scalars(2)  # ρ and α of the step before

@@ -117,14 +117,13 @@ class GMRES(Solver):
 
     def __init__(self, A: Any, *, restart: int = 30, flexible: bool = False, **common: Any) -> None:
         self._own_options = {"restart": restart, "flexible": flexible}
-        self._check_options(self._defaults() | self._own_options)
+        self._check_own_options(self._own_options)
         super().__init__(A, **common)
 
-    @classmethod
-    def _check_options(cls, given: dict[str, Any]) -> None:
+    @staticmethod
+    def _check_own_options(given: dict[str, Any]) -> None:
         options.count("restart", given["restart"], least=1)
         options.flag("flexible", given["flexible"])
-        super()._check_options(given)
 
     def _label(self) -> str:
         restart, flexible = self._own_options.values()
