@@ -23,7 +23,8 @@ def test_answers_are_scipys(lower, unit, shape, dtype, device):
     b = random_values(shape, dtype)
     given = on(device, b)
     x = spsolve_triangular(on(device, triangle), given, lower, False, False, unit)
-    expected = spla.spsolve_triangular(triangle, b, lower, False, False, unit)
+    narrow = sp.csr_matrix(triangle.toarray())  # SciPy 1.14 takes only 32-bit indices
+    expected = spla.spsolve_triangular(narrow, b, lower, False, False, unit)
     assert (type(x), x.dtype) == (type(given), expected.dtype)
     assert_close(x, expected, 1e-4 if is_single(dtype) else 1e-12)
 
