@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import suites, systems, tables, timing
+from benchmarks.contest import cases
+from benchmarks.contest.suite import Options
 from krylovgpu import backends
 from krylovgpu.whole_files import write_whole
 
@@ -36,6 +38,17 @@ def argument_parser() -> argparse.ArgumentParser:
         "--petsc", type=Path, help="an environment with petsc4py, a peer on the CPU"
     )
     parser.add_argument("--matrices", type=Path, help="a folder of real matrices and an index.csv")
+    group = parser.add_argument_group("the applications suite")
+    group.add_argument(
+        "--hypre", type=Path, metavar="LIBRARY", help="hypre's shared library, a peer"
+    )
+    group.add_argument("--systems", nargs="+", choices=cases.ALL, metavar="NAME", help="only these")
+    group.add_argument(
+        "--cache",
+        type=Path,
+        metavar="FOLDER",
+        help="keeps the built systems, as pickles, for reuse",
+    )
     return parser
 
 
@@ -43,7 +56,11 @@ def main() -> None:
     parser = argument_parser()
     arguments = parser.parse_args()
     device = arguments.device or ("cuda" if "cuda:0" in backends.describe_devices() else "cpu")
-    available = suites.available(device, arguments.petsc, arguments.matrices)
+    # The loader would look for a bare file name in the system's folders, and not in this one.
+    options = Options(
+        arguments.systems, arguments.cache, arguments.hypre and arguments.hypre.absolute()
+    )
+    available = suites.available(device, arguments.petsc, arguments.matrices, options)
     if missing := [name for name in arguments.suites or [] if name not in available]:
         parser.error(f"{', '.join(missing)}: not for {device}, or in need of --petsc or --matrices")
     chosen = {name: available[name] for name in arguments.suites or available}
@@ -58,7 +75,8 @@ def main() -> None:
     print(tables.render(report))
     rows = [row for suite in report["suites"].values() for row in suite]
     if wrong := [row for row in rows if not row["residual"] <= row.get("tolerance", systems.RTOL)]:
-        sys.exit(f"krylovgpu missed the tolerance in: {wrong}")
+        briefly = [{key: row[key] for key in row if key != "peers"} for row in wrong]
+        sys.exit(f"krylovgpu missed the tolerance in: {briefly}")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,16 @@
-"""AMG: whole solves beside PyAMG or AmgX, iteration counts as problems grow, and peak memory."""
+"""AMG: beside PyAMG, on hard model problems, under GMRES, and as problems grow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import krylovgpu as kg
 from benchmarks import memory, systems
-from benchmarks.timing import median_seconds
+from benchmarks.timing import SECONDS_ENOUGH, median_seconds
 
 HARD = ["elasticity-41", "anisotropic-59", "jumps-59", "neumann-59"]
 SYSTEMS = {
-    "cuda": [*systems.DEFINITE, *HARD, "convection-128"],
+    "cuda": [*HARD, "convection-128"],
     "cpu": ["d7-64", "d5-1000"],
 }
 # Each family at two sizes, the second with 16 times the unknowns.
@@ -21,29 +21,15 @@ FAMILIES = [
     ("cloud-62k", "cloud-1M"),
 ]
 
-# AmgX must be built from source. These were recorded apart, on an H100 80GB HBM3 with CUDA 13.0:
-# version 2.5, aggregation, PCG with a V(1,1) Jacobi cycle, the better of its size-2 and size-8
-# selectors, best of three. Set-up and solve in milliseconds, and iterations.
-AMGX = {
-    "d7-32": (7.0, 10.6, 30),
-    "d7-64": (8.7, 18.8, 45),
-    "d7-160": (20, 106, 77),
-    "d5-1000": (10.5, 96, 180),
-    "d27-100": (18, 42, 49),
-    "cloud-1M": (14, 39, 58),
-}
-
 
 def measure(device: str, matrices: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for name in SYSTEMS[device]:
         A, b = systems.resident(device, matrices[name])
         if name.startswith("convection"):
-            for method in (kg.BiCGStab, kg.GMRES):
-                label = f"{name}, {method.__name__}"
-                yield {"system": label, **_ours(device, name, A, b, method), "peer": None}
+            yield {"system": f"{name}, GMRES", **_ours(device, name, A, b, kg.GMRES), "peer": None}
             continue
         row = {"system": name, **_ours(device, name, A, b)}
-        yield row | {"peer": _pyamg(A, b) if device == "cpu" else _amgx(name)}
+        yield row | {"peer": _pyamg(A, b) if device == "cpu" else None}
     if device == "cuda":
         A = systems.poisson_on_gpu(300)
         b = systems.to_device(device, systems.right_hand_side(A.shape[0]))
@@ -72,12 +58,19 @@ def _ours(device: str, name: str, A: Any, b: Any, method: Any = kg.CG) -> dict[s
     if name.startswith("neumann"):
         b = b - b.mean()
     set_up = partial(method, A, preconditioner=kg.AMG(modes), rtol=systems.RTOL, device=device)
+    return timed(device, set_up, A, b)
+
+
+def timed(
+    device: str, set_up: Callable[[], Any], A: Any, b: Any, enough: float = SECONDS_ENOUGH
+) -> dict[str, Any]:
+    """The figures of the solver that `set_up` makes. Each is repeated for `enough` seconds."""
     set_up().solve(b)
     peak_bytes = memory.peak(device, set_up)[0] if device == "cuda" else None
-    setup_seconds, solver = median_seconds(device, set_up)
+    setup_seconds, solver = median_seconds(device, set_up, enough)
     solver.update(A)
-    update_seconds, _ = median_seconds(device, partial(solver.update, A))
-    solve_seconds, result = median_seconds(device, partial(solver.solve, b))
+    update_seconds, _ = median_seconds(device, partial(solver.update, A), enough)
+    solve_seconds, result = median_seconds(device, partial(solver.solve, b), enough)
     return {
         "method": result.method,
         "rows": A.shape[0],
@@ -88,19 +81,6 @@ def _ours(device: str, name: str, A: Any, b: Any, method: Any = kg.CG) -> dict[s
         "residual": systems.true_residual(A, result.x, b),
         "csr_bytes": systems.csr_bytes(A),
         "peak_bytes": peak_bytes,
-    }
-
-
-def _amgx(name: str) -> dict[str, Any] | None:
-    if name not in AMGX:
-        return None
-    setup, solve, iterations = AMGX[name]
-    return {
-        "name": "AmgX (recorded)",
-        "setup_seconds": setup / 1e3,
-        "solve_seconds": solve / 1e3,
-        "iterations": iterations,
-        "residual": systems.RTOL,
     }
 
 

@@ -20,6 +20,7 @@ from benchmarks import (
     transfers,
     unaided,
 )
+from benchmarks.contest import suite as contest
 
 
 class Suite(NamedTuple):
@@ -27,13 +28,16 @@ class Suite(NamedTuple):
     systems: Sequence[str] = ()
 
 
-def available(device: str, petsc: Path | None, folder: Path | None) -> dict[str, Suite]:
+def available(
+    device: str, petsc: Path | None, folder: Path | None, options: contest.Options
+) -> dict[str, Suite]:
     def solves(suite: str) -> Suite:
         names = [case[0] for case in speed.CASES[suite, device]]
         return Suite(partial(speed.measure, suite, device, petsc=petsc), names)
 
     on_gpu = device == "cuda"
     suites = {
+        "applications": Suite(lambda _: contest.measure(device, petsc, options)),
         "jacobi": solves("jacobi"),
         "factors": (on_gpu or petsc) and solves("factors"),
         "multigrid": Suite(partial(multigrid.measure, device), multigrid.SYSTEMS[device]),
@@ -57,4 +61,5 @@ def available(device: str, petsc: Path | None, folder: Path | None) -> dict[str,
     return {name: suite for name, suite in suites.items() if suite}
 
 
-ALL = list(available("cuda", Path(), Path()) | available("cpu", Path(), Path()))
+_EVERYTHING = Path(), Path(), contest.Options()
+ALL = list(available("cuda", *_EVERYTHING) | available("cpu", *_EVERYTHING))

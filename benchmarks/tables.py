@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks import blocks, ranks, reading, scaling, soak, startup, transfers, unaided
+from benchmarks.contest import tables as contest
+from benchmarks.formatting import Row, milliseconds, peak, table, timing, update
 from benchmarks.plans import COLUMNS
-from benchmarks.systems import RTOL
-
-Row = dict[str, Any]
 
 
 def render(report: dict[str, Any]) -> str:
@@ -33,38 +32,26 @@ def render(report: dict[str, Any]) -> str:
     }
     parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
     for suite, rows in report["suites"].items():
-        parts += [f"### {suite}", _table([layouts[suite](row) for row in rows])]
+        parts.append(f"### {suite}")
+        if suite == "applications":
+            parts.append(contest.render(rows))
+        else:
+            parts.append(table([layouts[suite](row) for row in rows]))
     return "\n\n".join(parts)
-
-
-def _table(rows: list[dict[str, str]]) -> str:
-    heads = list(rows[0])
-    lines = [heads, ["---"] * len(heads), *([row.get(head, "") for head in heads] for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.{0 if seconds >= 0.1 else 1 if seconds >= 0.002 else 2}f}"
-
-
-def _timing(row: Row) -> str:
-    setup, solve = (_milliseconds(row[f"{part}_seconds"]) for part in ("setup", "solve"))
-    missed = "" if row["residual"] <= RTOL else f", residual only {row['residual']:.1e}"
-    return f"{setup} + {solve} ({row['iterations']}){missed}"
 
 
 def _speed(row: Row) -> dict[str, str]:
     return {
         "System": row["system"],
         "Method": f"`{row['method']}`",
-        "krylovgpu": _timing(row),
-        row["peer"]["name"]: _timing(row["peer"]),
+        "krylovgpu": timing(row),
+        row["peer"]["name"]: timing(row["peer"]),
         "Solve speed-up": f"{row['peer']['solve_seconds'] / row['solve_seconds']:.2f}×",
     }
 
 
 def _with_setup(row: Row) -> dict[str, str]:
-    return _both(row) | _update(row)
+    return _both(row) | update(row)
 
 
 def _both(row: Row) -> dict[str, str]:
@@ -72,18 +59,11 @@ def _both(row: Row) -> dict[str, str]:
     return {"With set-up": f"{theirs / ours:.2f}×"}
 
 
-def _update(row: Row) -> dict[str, str]:
-    share = row["update_seconds"] / row["setup_seconds"]
-    return {"`update` (of set-up)": f"{_milliseconds(row['update_seconds'])} ({share:.0%})"}
-
-
 def _multigrid(row: Row) -> dict[str, str]:
-    cells = _speed(row) | _with_setup(row) if row["peer"] else _update(row)
-    cells = {"System": row["system"], "krylovgpu": _timing(row), **cells}
+    cells = _speed(row) | _with_setup(row) if row["peer"] else update(row)
+    cells = {"System": row["system"], "krylovgpu": timing(row), **cells}
     cells.pop("Method", None)
-    if row["peak_bytes"]:
-        cells["Peak memory, in CSR matrices"] = f"{row['peak_bytes'] / row['csr_bytes']:.1f}"
-    return cells
+    return cells | peak(row)
 
 
 def _growth(row: Row) -> dict[str, str]:
@@ -96,12 +76,12 @@ def _beside(ours: float, theirs: float) -> str:
 
 
 def _plans(row: Row) -> dict[str, str]:
-    block, solves = _milliseconds(row["block_seconds"]), row["block_seconds"] / row["solve_seconds"]
+    block, solves = milliseconds(row["block_seconds"]), row["block_seconds"] / row["solve_seconds"]
     return {
         "System": row["system"],
         "Levels": f"{row['levels']:,}",
-        "Set-up": _milliseconds(row["setup_seconds"]),
-        **_update(row),
+        "Set-up": milliseconds(row["setup_seconds"]),
+        **update(row),
         "`plan.solve` / SpSV": _beside(row["solve_seconds"], row["spsv_seconds"]),
         "Queued / SpSV": _beside(row["queued_seconds"], row["queued_spsv_seconds"]),
         f"{COLUMNS} columns (in single solves)": f"{block} ({solves:.1f})",
@@ -122,6 +102,6 @@ def _limits(row: Row) -> dict[str, str]:
         "CSR, MB": f"{row['csr_bytes'] / 1e6:,.0f}",
         "Solver holds, MB": f"{row['held_bytes'] / 1e6:,.0f}",
         "Of CSR + 8 vectors": f"{row['held_bytes'] / (row['csr_bytes'] + 64 * row['rows']):.2f}",
-        "Solve, ms": f"{_milliseconds(row['solve_seconds'])} ({row['iterations']})",
-        "Ctrl-C, ms": "" if delay is None else _milliseconds(delay),
+        "Solve, ms": f"{milliseconds(row['solve_seconds'])} ({row['iterations']})",
+        "Ctrl-C, ms": "" if delay is None else milliseconds(delay),
     }
