@@ -51,6 +51,7 @@ SETTINGS = {
 VARIATIONS = {
     "hypre": [
         _boomer(coarsen_type="PMIS"),
+        {"coupled": True},  # not PETSc's: BoomerAMG sees the couplings between a solid's functions
         _boomer(relax_type_down="l1scaled-Jacobi", relax_type_up="l1scaled-Jacobi"),
         _boomer(relax_type_coarse="symmetric-SOR/Jacobi"),
     ],
@@ -84,7 +85,8 @@ class Multigrid:
         self._sizes = int(self._own.stop - self._own.start), len(system["b"])
         self._size = system["coordinates"].shape[1] if "coordinates" in system else 1
         self._rows = np.arange(len(system["b"])).repeat(np.diff(system["indptr"]))
-        self._A = self._P = self._matrix(np.ones(len(self._rows), bool))
+        everything = np.ones(len(self._rows), bool)
+        self._A = self._coupled = self._filtered = self._matrix(everything)
         self._x, self._b = self._A.createVecs()
         self._b.setArray(system["b"][self._own])
         self._ksp = PETSc.KSP()
@@ -93,7 +95,9 @@ class Multigrid:
         if preconditioner == "hypre":
             # PETSc has no option to filter the couplings between functions. Converting is assembly.
             alike = (self._rows - system["indices"]) % self._size == 0
-            self._P = self._matrix(alike).convert("hypre", PETSc.Mat())
+            self._coupled, self._filtered = (
+                self._matrix(kept).convert("hypre", PETSc.Mat()) for kept in (everything, alike)
+            )
         elif self._size > 1:
             nodes = self._x.duplicate()
             nodes.setArray(system["coordinates"].ravel()[self._own])
@@ -116,7 +120,7 @@ class Multigrid:
         for name, value in setting.items():
             options.setValue(name, value)
         self._ksp = ksp = PETSc.KSP().create(_WORLD)
-        ksp.setOperators(self._A, self._P)
+        ksp.setOperators(self._A, self._coupled if "coupled" in setting else self._filtered)
         ksp.setType("cg" if self._system["symmetric"] else "bcgs")
         ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
         ksp.getPC().setType(self._type)
@@ -133,6 +137,7 @@ class Multigrid:
     def release(self) -> None:
         self._ksp.destroy()
 
+    @np.errstate(all="ignore")  # a failed solve leaves infinities
     def residual(self) -> float:
         system, x = self._system, _gathered(self._x)
         product = np.bincount(self._rows, system["data"] * x[system["indices"]], len(x))
