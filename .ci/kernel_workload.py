@@ -134,6 +134,10 @@ def blocks(device: str) -> None:
     colored = kg.BlockIC0(3, ordering="multicolor", precision="single")
     _update_and_solve(kg.CG(A, preconditioner=colored, device=device), A)
     _steps(kg.GMRES(A, preconditioner=kg.BlockILU0(3, ordering="natural"), device=device), A)
+    _steps(kg.CG(A, preconditioner=kg.BlockIC0(3, ordering="natural"), device=device), A)
+    colored_lu = kg.BlockILU0(3, ordering="multicolor")
+    _steps(kg.GMRES(A, preconditioner=colored_lu, device=device), A)
+    _steps(kg.GMRES(A, preconditioner=kg.BlockILU0(3, method="cusparse"), device=device), A)
     modes = kg.rigid_body_modes(kg.gallery.elasticity_nodes((5, 4, 5)))
     _steps(kg.CG(A, preconditioner=kg.AMG(modes, block_size=3, coarse_rows=30), device=device), A)
 

@@ -126,9 +126,10 @@ def test_a_function_that_returns_a_result(device):
     assert_solves(kg.GMRES(A, preconditioner=mended, device=device), A)
 
 
-@pytest.mark.parametrize(
-    "wrong", [*dict.fromkeys(BY_NAME.values()), kg.CG, kg.BlockDiagonal, "ic0", 3], ids=str
-)
+CLASSES = [kind for kind in BY_NAME.values() if isinstance(kind, type)]
+
+
+@pytest.mark.parametrize("wrong", [*CLASSES, kg.CG, kg.BlockDiagonal, "ic0", 3], ids=str)
 def test_a_class_or_a_name(wrong, device):
     options = advised(refusal(kg.GMRES, A, preconditioner=wrong), r"\w+\(\)")
     assert_solves(kg.GMRES(A, preconditioner=options, device=device), A)

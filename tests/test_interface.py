@@ -59,17 +59,20 @@ Jacobi
 BlockJacobi
     (block_size=None) .block_size
 ILU0
-    (*, ordering='auto', precision='auto', boost=None, matching=False) .boost .matching
+    (*, ordering='auto', precision='auto', method='auto', boost=None, matching=False)
+    .boost .matching
 BlockILU0
-    (block_size=None, *, ordering='auto', precision='auto', boost=None, matching=False)
+    (block_size=None, *, ordering='auto', precision='auto', method='auto', boost=None,
+    matching=False)
     .block_size .boost .matching
 IC0
-    (*, ordering='auto', precision='auto', shift='auto') .shift shift=auto
+    (*, ordering='auto', precision='auto', method='auto', shift='auto') .shift shift=auto
 BlockIC0
-    (block_size=None, *, ordering='auto', precision='auto', shift='auto')
+    (block_size=None, *, ordering='auto', precision='auto', method='auto', shift='auto')
     .block_size .shift shift=auto
 ILU0 BlockILU0 IC0 BlockIC0
     .ordering ordering=auto ordering=natural ordering=multicolor ordering=rcm
+    .method method=auto method=native method=cusparse
 ILU0 BlockILU0 IC0 BlockIC0 AMG
     .precision precision=auto precision=full precision=single
 ILUT
@@ -180,6 +183,7 @@ krylovgpu
     solve run plot info
 solve
     matrix --rhs --solver --preconditioner --rtol --atol --maxiter --restart --dtype --device --seed
+    --method
     --norm --output --plot --json --overwrite
 run
     config --output --resume --overwrite --dry-run
@@ -361,6 +365,7 @@ def yaml_keys():
         for name in choices(**{f"{role}s": "?"}):
             (case,) = read_plan({"problems": POISSON, "solvers": "cg", f"{role}s": name}).cases
             kind = getattr(case, role).constructor
+            kind = getattr(kind, "func", kind)  # cuSPARSE's names preset an option
             is_class = kind.__name__ in kg.__all__
             found[f"{role}s"].append(f"{name}:{kind.__name__}" if is_class else name)
             own = keywords(kind) - keywords(kg.CG)

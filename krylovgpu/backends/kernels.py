@@ -158,6 +158,23 @@ class Scaling:
     ) -> None: ...
 
 
+class Reduction:
+    def cut_extension(
+        self,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        count: int,
+        inverses: Array,
+        starts: Array,
+        columns: Array,
+        out: Array,
+    ) -> None: ...
+    def invert_pivots(
+        self, indptr: Array, indices: Array, values: Array, is_cholesky: int, inverses: Array
+    ) -> None: ...
+
+
 class Aggregation:
     def find_strongest(
         self, indptr: Array, indices: Array, couplings: Array, least_share: float, strongest: Array

@@ -132,8 +132,34 @@ class TriangularSolver(Protocol):
     def set_values(self, values: Array) -> None: ...
 
 
+class ColorOrder(NamedTuple):
+    """The rows colour by colour, each row's position among them, and the bounds of the colours."""
+
+    order: Array
+    position: Array
+    bounds: tuple[int, ...]
+
+
+class DiagonalTraits(NamedTuple):
+    has_one_sign: bool  # its real parts are all positive, or all negative
+    dominates_rows: bool
+
+
+@dataclass(frozen=True)
+class FactorPlan:
+    """What is known of a `Csr` that is to be factorised, and how to do it."""
+
+    kind: Factorization
+    block: int = 1
+    groups: tuple[int, ...] | None = None  # bounds of row ranges whose blocks are independent
+    boost: Boost | None = None
+    method: str = "auto"
+
+
 class Factorizer(Protocol):
     """An analysed pattern of full blocks with a full diagonal; for IC(0), its lower triangle."""
+
+    checks_factors: bool  # it also reports factors, and inverses of pivots, that are not finite
 
     def factorize(self, values: Array) -> int | None:
         """Overwrite `values` with the factors; return a row of the first block with a bad pivot."""
@@ -169,6 +195,7 @@ class Backend(Protocol):
     name: str
     xp: Any  # the array namespace
     triangular_methods: tuple[str, ...]
+    factor_methods: tuple[str, ...]
     multicolor_from_rows: float  # below this, natural order is the faster
     amg_from_rows: float  # below this, the set-up of multigrid costs more than it saves
 
@@ -218,8 +245,16 @@ class Backend(Protocol):
     def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
         """The pattern of ``A[order][:, order]``, whose values are positions in `csr`."""
 
-    def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
-        """The pattern of a triangle, whose values are positions in `csr`."""
+    def triangle(self, csr: Csr, lower: bool, strict: bool, first: int = 0) -> Csr:
+        """A triangle of the rows and columns from `first` on. Its values are positions in `csr`."""
+
+    def graph_of_full_blocks(self, csr: Csr, size: int) -> Csr | None:
+        """A pattern with an entry for each block, or `None` if a block is only partly stored."""
+
+    def bandwidth(self, csr: Csr) -> int: ...
+
+    def diagonal_traits(self, csr: Csr, share: float) -> DiagonalTraits:
+        """It dominates if the rest of each row is at most `share` of it, in magnitudes."""
 
     def transpose(self, csr: Csr) -> Csr: ...
 
@@ -241,8 +276,11 @@ class Backend(Protocol):
     def levels(self, csr: Csr, lower: bool) -> Array:
         """For each row, the longest chain of rows that it waits for in a triangular solve."""
 
-    def colors(self, csr: Csr) -> Array:
-        """For each row in turn, the least colour that no earlier row among its columns has."""
+    def color_order(self, csr: Csr) -> ColorOrder | None:
+        """Each row in turn takes the least colour that no earlier row among its columns has.
+
+        `None` if an entry then joins two rows of one colour, as one with no mirror may.
+        """
 
     def matrix(self, csr: Csr) -> Matrix: ...
 
@@ -253,10 +291,8 @@ class Backend(Protocol):
 
     def tridiagonal_solver(self, bands: Array) -> TridiagonalSolver: ...
 
-    def factorizer(
-        self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
-    ) -> Factorizer:
-        """Without `block`, by scalar rows. It keeps the indices of `csr`."""
+    def factorizer(self, csr: Csr, plan: FactorPlan) -> Factorizer:
+        """It keeps the indices of `csr`."""
 
     def kernels(
         self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1

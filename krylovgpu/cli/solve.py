@@ -3,6 +3,7 @@
 import json
 import sys
 import warnings
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -22,13 +23,15 @@ from krylovgpu.inputs.options import value_type
 from krylovgpu.io import read_system, read_vector
 from krylovgpu.plotting import style
 from krylovgpu.plotting.files import FORMATS, save_figure
+from krylovgpu.preconditioners.ilu.factorization import Factorization, MethodName
 from krylovgpu.solvers.driver.limits import Norm
-from krylovgpu.solvers.krylov import PRECONDITIONER_NAMES
+from krylovgpu.solvers.krylov import PRECONDITIONER_NAMES, named_preconditioner
 
 SolverName = StrEnum("SolverName", ["auto", *solvers.BY_NAME])  # type: ignore[misc]
 PreconditionerName = StrEnum("PreconditionerName", ["auto", *PRECONDITIONER_NAMES])  # type: ignore[misc]
 TypeName = StrEnum("TypeName", [dtype.name for dtype in VALUE_TYPES])  # type: ignore[misc]
 NormName = StrEnum("NormName", list(get_args(Norm)))  # type: ignore[misc]
+FactorMethod = StrEnum("FactorMethod", list(get_args(MethodName)))  # type: ignore[misc]
 _ANY_SOLVER, _ANY_PRECONDITIONER = SolverName("auto"), PreconditionerName("auto")
 _GUARDED = NormName("guarded")
 
@@ -52,6 +55,7 @@ def solve(
     preconditioner: Annotated[
         PreconditionerName, _one_of(PreconditionerName)
     ] = _ANY_PRECONDITIONER,
+    method: Annotated[FactorMethod | None, _one_of(FactorMethod)] = None,
     rtol: Annotated[
         float | None, typer.Option(help="By default 1e-8, or 1e-4 in single precision.")
     ] = None,
@@ -76,6 +80,8 @@ def solve(
         if solver not in ("auto", "gmres"):
             raise InputError(f"--restart belongs to gmres, not to {solver}")
         settings["solver"] = partial(solvers.GMRES, restart=restart)
+    if method is not None:
+        settings["preconditioner"] = _with_method(preconditioner.value, method.value)
     outputs.check_target("--output", output, outputs.SOLUTION_WRITERS, overwrite)
     outputs.check_target("--plot", plot, FORMATS, overwrite)
 
@@ -102,6 +108,13 @@ def solve(
     if plot:
         save_figure(result.plot, printable(matrix.name), style.figure_size([result.method]), [plot])
     raise typer.Exit(0 if result.converged else UNSOLVED)
+
+
+def _with_method(name: str, method: Any) -> Factorization:
+    options = None if name == "auto" else named_preconditioner(name)
+    if not isinstance(options, Factorization):
+        raise InputError(f"--method belongs to ilu0, ic0 and their block forms, not to {name}")
+    return replace(options, method=method)
 
 
 def _posing(rhs: str | None) -> Posing:

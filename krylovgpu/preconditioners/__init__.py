@@ -1,5 +1,8 @@
 """Preconditioners: immutable options, and the operators that are built from them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from krylovgpu.preconditioners.amg import AMG, rigid_body_modes
 from krylovgpu.preconditioners.built import BuiltPreconditioner
 from krylovgpu.preconditioners.coupled.block_diagonal import BlockDiagonal
@@ -12,17 +15,17 @@ from krylovgpu.preconditioners.relaxation.jacobi import Jacobi
 from krylovgpu.preconditioners.relaxation.tridiagonal import Tridiagonal
 
 # The names on the command line.
-BY_NAME: dict[str, type[Preconditioner]] = {
+BY_NAME: dict[str, Callable[..., Preconditioner]] = {
     "jacobi": Jacobi,
     "block_jacobi": BlockJacobi,
     "ilu0": ILU0,
-    "csrilu02": ILU0,
+    "csrilu02": partial(ILU0, method="cusparse"),
     "ic0": IC0,
-    "csric02": IC0,
+    "csric02": partial(IC0, method="cusparse"),
     "block_ilu0": BlockILU0,
-    "bsrilu02": BlockILU0,
+    "bsrilu02": partial(BlockILU0, method="cusparse"),
     "block_ic0": BlockIC0,
-    "bsric02": BlockIC0,
+    "bsric02": partial(BlockIC0, method="cusparse"),
     "ilut": ILUT,
     "tridiagonal": Tridiagonal,
     "amg": AMG,

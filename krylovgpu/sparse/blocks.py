@@ -5,6 +5,7 @@ import numpy as np
 from krylovgpu.backends.arrays import MAX_ENTRIES, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
+from krylovgpu.inputs.properties import diagonal_positions
 
 _CANDIDATES = range(2, 9)
 _SAMPLE_ROWS = 840  # a multiple of every candidate
@@ -37,14 +38,25 @@ def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
 
 def block_graph(backend: Backend, csr: Csr, size: int, with_diagonal: bool = False) -> Csr:
     """A pattern with an entry for each block that holds any."""
-    if size == 1 and not with_diagonal:
-        return csr
-    xp, n = backend.xp, csr.n // size
-    rows, columns = backend.entry_rows(csr.indptr, csr.nnz) // size, csr.indices // size
-    if with_diagonal:
-        diagonal = xp.arange(n, dtype=np.int32)
-        rows, columns = xp.concatenate([rows, diagonal]), xp.concatenate([columns, diagonal])
-    return backend.from_triplets(n, rows, columns, xp.ones(len(rows), np.float32))
+    graph = csr if size == 1 else backend.graph_of_full_blocks(csr, size)
+    if graph is None:
+        graph = _graph_of_any_blocks(backend, csr, size)
+    if not (with_diagonal and (diagonal_positions(backend, graph) < 0).any()):
+        return graph
+    xp, diagonal = backend.xp, backend.xp.arange(graph.n, dtype=np.int32)
+    rows = xp.concatenate([backend.entry_rows(graph.indptr, graph.nnz), diagonal])
+    columns = xp.concatenate([graph.indices, diagonal])
+    return backend.from_triplets(graph.n, rows, columns, xp.ones(len(rows), np.float32))
+
+
+def _graph_of_any_blocks(backend: Backend, csr: Csr, size: int) -> Csr:
+    """As a product: a block's rows laid end to end, times the map from columns to blocks."""
+    steps, no_values = backend.xp.arange(csr.n + 1, dtype=np.int32), csr.values[:0]
+    joined = Csr(csr.indptr[::size].copy(), csr.indices, no_values, columns=csr.n)
+    owners = Csr(steps, steps[:-1] // size, no_values, columns=csr.n // size)
+    graph = backend.product_pattern(joined, owners, csr.nnz)
+    assert graph is not None
+    return graph
 
 
 def fill_out(backend: Backend, graph: Csr, size: int) -> Csr:

@@ -1,8 +1,6 @@
 """One triangle of a pattern, and where its entries come from."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
@@ -19,22 +17,15 @@ class Triangle:
     whole: bool = False  # the source is this triangle itself
 
     @classmethod
-    def of(cls, backend: Backend, csr: Csr, lower: bool, unit: bool = False) -> "Triangle":
-        return cls(backend.triangle(csr, lower, strict=unit), lower, unit)
+    def of(
+        cls, backend: Backend, csr: Csr, lower: bool, unit: bool = False, first: int = 0
+    ) -> "Triangle":
+        """Of the rows and columns from `first` on."""
+        return cls(backend.triangle(csr, lower, unit, first), lower, unit)
 
     def as_own_source(self, backend: Backend) -> "Triangle":
         positions = backend.xp.arange(self.sources.nnz, dtype=self.sources.dtype)
         return Triangle(self.sources.with_values(positions), self.lower, self.unit, whole=True)
-
-    def trailing(self, backend: Backend, first: int) -> "Triangle":
-        """The rows and columns from `first` on."""
-        if first == 0:
-            return self
-        rows = self.sources.rows(first, self.sources.n)
-        kept = backend.xp.flatnonzero(rows.indices >= first)
-        indptr = backend.xp.searchsorted(kept, rows.indptr).astype(np.int32)
-        sources = Csr(indptr, rows.indices[kept] - first, rows.values[kept])
-        return replace(self, sources=sources, whole=False)
 
     def transposed(self, backend: Backend, conjugate: bool) -> "Triangle":
         """Stored by rows once more: a solve that scatters along columns is much slower."""

@@ -36,8 +36,14 @@ def test_convergence_exits_with_zero(device):
     method = ["--solver", "CG", "--preconditioner", "csric02", "--device", device]
     run = run_python("-m", "krylovgpu", "solve", PLATE, *method)
     assert (run.returncode, run.stderr) == (0, "")
-    assert f"CG + IC0(ordering='natural') on {device}" in run.stdout
+    routine = ", method='cusparse'" if device == "cuda" else ""
+    assert f"CG + IC0(ordering='natural'{routine}) on {device}" in run.stdout
     assert float(run.stdout.split("error in x")[1]) < 1e-5
+
+
+def test_a_factorisation_takes_its_method(krylovgpu):
+    run = krylovgpu("solve", PLATE, "--preconditioner", "ilu0", "--method", "native")
+    assert "ILU0(ordering='natural', method='native')" in run.stdout
 
 
 def test_the_method_is_chosen_by_default(krylovgpu, tmp_path):
@@ -104,6 +110,7 @@ def test_an_existing_file_is_kept_without_a_flag(krylovgpu, tmp_path):
         ([[2, 1], [3, 2]], ["--solver", "cg"], "symmetric"),
         ([[1]], ["--solver", "sor"], "bicgstab"),
         ([[1]], ["--solver", "cg", "--restart", "3"], "--restart"),
+        ([[1]], ["--preconditioner", "jacobi", "--method", "native"], "--method"),
         ([[1]], ["--solver", "cg", "--preconditioner", "minres"], "Use GMRES"),
         ([[1]], ["--device", "cuda:99"], "cuda:99"),
         ([[1]], ["--rhs", "absent.txt"], "absent.txt"),

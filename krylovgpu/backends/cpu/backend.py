@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu.backends.arrays import Array, Csr, DType
-from krylovgpu.backends.cpu import level_schedule, permuting, product, structure
+from krylovgpu.backends.cpu import level_schedule, permuting, product, structure, traits
 from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.finite import FiniteTest
@@ -22,8 +22,7 @@ from krylovgpu.backends.cpu.threads import Threaded, by_rows
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
 from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
-    Boost,
-    Factorization,
+    FactorPlan,
     Family,
     TriangularSolver,
     exhaustion,
@@ -91,6 +90,7 @@ class CpuBackend:
     name = "cpu"
     xp: Any = np
     triangular_methods: tuple[str, ...] = ("native",)
+    factor_methods: tuple[str, ...] = ("native",)
     # A few threads find enough parallel work in natural order, which needs fewer steps.
     multicolor_from_rows = math.inf
     amg_from_rows: float = 2_000
@@ -98,6 +98,10 @@ class CpuBackend:
     finite_test = staticmethod(FiniteTest)
     permute = staticmethod(permuting.permute)
     triangle = staticmethod(permuting.triangle)
+    graph_of_full_blocks = staticmethod(permuting.graph_of_full_blocks)
+    color_order = staticmethod(level_schedule.color_order)
+    bandwidth = staticmethod(traits.bandwidth)
+    diagonal_traits = staticmethod(traits.diagonal_traits)
     transpose = staticmethod(permuting.transpose)
     product_pattern = staticmethod(product.pattern)
     product_values = staticmethod(product.values)
@@ -177,16 +181,12 @@ class CpuBackend:
     def levels(self, csr: Csr, lower: bool) -> Array:
         return level_schedule.levels(csr.indptr, csr.indices, lower)
 
-    def colors(self, csr: Csr) -> Array:
-        return level_schedule.colors(csr.indptr, csr.indices)
-
     def in_turn(self, first: TriangularSolver, second: TriangularSolver) -> None:
         return None
 
-    def factorizer(
-        self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
-    ) -> RowFactorizer:
-        return RowFactorizer(kind, csr, boost)  # on full blocks, the block form is the scalar one
+    def factorizer(self, csr: Csr, plan: FactorPlan) -> RowFactorizer:
+        # On full blocks, the block form is the scalar one.
+        return RowFactorizer(plan.kind, csr, plan.boost)
 
     def kernels(
         self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1

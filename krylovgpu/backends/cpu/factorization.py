@@ -17,6 +17,8 @@ from krylovgpu.backends.protocol import Boost, Factorization
 
 
 class RowFactorizer:
+    checks_factors = False
+
     def __init__(self, kind: Factorization, csr: Csr, boost: Boost | None) -> None:
         tiny, replacement = boost or (-1.0, 0)
         self._kernel = {"ilu0": _incomplete_lu, "ic0": _incomplete_cholesky}[kind]

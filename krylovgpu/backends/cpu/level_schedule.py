@@ -1,9 +1,10 @@
-"""Numbers that each row takes from the rows it waits for; the twin of `level_schedule.cu`."""
+"""Numbers that each row takes from the rows it waits for: levels and greedy colours."""
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.threads import serial
+from krylovgpu.backends.protocol import ColorOrder
 
 
 @serial
@@ -18,8 +19,26 @@ def levels(indptr: Array, indices: Array, lower: bool) -> Array:
     return level
 
 
+def color_order(csr: Csr) -> ColorOrder | None:
+    colors = _colors(csr.indptr, csr.indices)
+    if _clash(csr.indptr, csr.indices, colors):
+        return None
+    order, position = np.argsort(colors, kind="stable").astype(np.int32), np.empty_like(colors)
+    position[order] = np.arange(csr.n, dtype=np.int32)
+    return ColorOrder(order, position, (0, *np.cumsum(np.bincount(colors)).tolist()))
+
+
 @serial
-def colors(indptr: Array, indices: Array) -> Array:
+def _clash(indptr: Array, indices: Array, colors: Array) -> bool:
+    clash = False
+    for row in range(len(colors)):
+        for k in range(indptr[row], indptr[row + 1]):
+            clash |= indices[k] != row and colors[indices[k]] == colors[row]
+    return clash
+
+
+@serial
+def _colors(indptr: Array, indices: Array) -> Array:
     color = np.full(len(indptr) - 1, -1, np.int32)
     barred_to = np.full(len(indptr), -1, np.int32)  # the last row that may not take each colour
     for row in range(len(color)):

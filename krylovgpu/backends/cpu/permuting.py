@@ -1,4 +1,4 @@
-"""New patterns from old: permutations, triangles and transposes."""
+"""New patterns from old: permutations, triangles, transposes and graphs of blocks."""
 
 from dataclasses import replace
 
@@ -27,25 +27,50 @@ def from_scipy(matrix: sp.csr_array) -> Csr:
     return Csr(indptr, indices, matrix.data)
 
 
-def triangle(csr: Csr, lower: bool, strict: bool) -> Csr:
-    return Csr(*_triangle(*unsigned_arrays(csr)[:2], lower, strict))
+def triangle(csr: Csr, lower: bool, strict: bool, first: int = 0) -> Csr:
+    return Csr(*_triangle(*unsigned_arrays(csr)[:2], lower, strict, first))
+
+
+def graph_of_full_blocks(csr: Csr, size: int) -> Csr | None:
+    if not _has_full_blocks(csr.indptr, csr.indices, size):
+        return None
+    is_first_row = np.repeat(np.arange(csr.n) % size == 0, np.diff(csr.indptr) // size)
+    indices = csr.indices[::size][is_first_row] // size
+    return Csr(csr.indptr[::size] // size**2, indices, indices[:0])
 
 
 @serial
-def _triangle(indptr: Array, indices: Array, lower: bool, strict: bool) -> tuple[Array, ...]:
-    n = len(indptr) - 1
-    pointers, firsts = np.zeros(n + 1, np.int32), np.empty(n, np.uint32)
-    for row in range(n):
-        # The entries left of this column are a lower triangle's, or all that an upper one drops.
-        border, left = row + (lower != strict), 0
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+def _has_full_blocks(indptr: Array, indices: Array, size: int) -> bool:
+    for row in range(len(indptr) - 1):
+        first, top, length = indptr[row], indptr[row - row % size], indptr[row + 1] - indptr[row]
+        if length % size or length != indptr[row - row % size + 1] - top:
+            return False
+        for k in range(0, length, size):  # columns rise, so a block's two ends are enough
+            column = indices[top + k] // size * size
+            if indices[first + k] != column or indices[first + k + size - 1] != column + size - 1:
+                return False
+    return True
+
+
+@serial
+def _triangle(
+    indptr: Array, indices: Array, lower: bool, strict: bool, first: int
+) -> tuple[Array, ...]:
+    n = len(indptr) - 1 - first
+    pointers, begins = np.zeros(n + 1, np.int32), np.empty(n, np.uint32)
+    for i in range(n):
+        # The entries left of the border are a lower triangle's, or all that an upper one drops.
+        start, end = indptr[first + i], indptr[first + i + 1]
+        border, left, dropped = first + i + (lower != strict), 0, 0
+        for k in range(np.uint64(start), np.uint64(end)):
             left += indices[k] < border
-        firsts[row] = indptr[row] if lower else indptr[row] + left
-        pointers[row + 1] = pointers[row] + (left if lower else indptr[row + 1] - firsts[row])
+            dropped += indices[k] < first
+        begins[i] = start + (dropped if lower else left)
+        pointers[i + 1] = pointers[i] + (left - dropped if lower else end - begins[i])
     columns, sources = np.empty(pointers[n], np.int32), np.empty(pointers[n], np.int32)
-    for row in range(n):
-        source = np.uint64(firsts[row])
-        for k in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            columns[k], sources[k] = indices[source], source
+    for i in range(n):
+        source = np.uint64(begins[i])
+        for k in range(np.uint64(pointers[i]), np.uint64(pointers[i + 1])):
+            columns[k], sources[k] = indices[source] - first, source
             source += np.uint64(1)
     return pointers, columns, sources

@@ -8,10 +8,19 @@ import cupy
 import numpy as np
 
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
-from krylovgpu.backends.cuda import counting, level_schedule, product, substitution
+from krylovgpu.backends.cuda import (
+    coloring,
+    counting,
+    level_schedule,
+    permuting,
+    product,
+    substitution,
+    traits,
+)
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
 from krylovgpu.backends.cuda.cusparse.tridiagonal import Gtsv
+from krylovgpu.backends.cuda.factorization import NativeFactorizer
 from krylovgpu.backends.cuda.finite import FiniteTest
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
@@ -20,8 +29,8 @@ from krylovgpu.backends.cuda.pinned_buffer import PinnedBuffer
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
-    Boost,
-    Factorization,
+    Factorizer,
+    FactorPlan,
     Family,
     TriangleLayout,
     TriangularSolver,
@@ -36,6 +45,7 @@ _WIDEST_BLOCK = 16  # a row of a block of doubles is then one cache line
 class CudaBackend:
     xp: Any = cupy
     triangular_methods: tuple[str, ...] = ("cusparse", "native")
+    factor_methods: tuple[str, ...] = ("cusparse", "native")
     multicolor_from_rows: float = 20_000
     amg_from_rows: float = 400_000
 
@@ -45,7 +55,12 @@ class CudaBackend:
     product_pattern = staticmethod(product.pattern)
     product_values = staticmethod(product.values)
     levels = staticmethod(level_schedule.levels)
-    colors = staticmethod(level_schedule.colors)
+    color_order = staticmethod(coloring.color_order)
+    permute = staticmethod(permuting.permute)
+    triangle = staticmethod(permuting.triangle)
+    graph_of_full_blocks = staticmethod(permuting.graph_of_full_blocks)
+    bandwidth = staticmethod(traits.bandwidth)
+    diagonal_traits = staticmethod(traits.diagonal_traits)
     matrix = staticmethod(store)
     in_turn = staticmethod(substitution.in_turn)
     tridiagonal_solver = staticmethod(Gtsv)
@@ -147,17 +162,6 @@ class CudaBackend:
         position = first.item()
         return None if position == MAX_ENTRIES else position
 
-    def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
-        rows, sources = self.entry_rows(csr.indptr, csr.nnz), cupy.arange(csr.nnz, dtype=np.int32)
-        return self.from_triplets(csr.n, position[rows], position[csr.indices], sources)
-
-    def triangle(self, csr: Csr, lower: bool, strict: bool) -> Csr:
-        rows = self.entry_rows(csr.indptr, csr.nnz)
-        near, far = (csr.indices, rows) if lower else (rows, csr.indices)
-        positions = cupy.flatnonzero(near < far if strict else near <= far).astype(np.int32)
-        indptr = cupy.searchsorted(positions, csr.indptr).astype(np.int32)
-        return Csr(indptr, csr.indices[positions], positions)
-
     def transpose(self, csr: Csr) -> Csr:
         sources = counting.transposed_positions(csr)
         return sources.with_values(csr.values[sources.values])
@@ -166,16 +170,13 @@ class CudaBackend:
         return counting.prefix_sum(counts)[:2]
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver:
-        if layout.method == "native" or (
-            layout.method == "auto" and substitution.suits(csr, layout)
-        ):
-            return substitution.Substitution(csr, layout)
-        return CusparseTriangle(csr, layout.lower, layout.unit)
+        ours = None if layout.method == "cusparse" else substitution.analyse(csr, layout)
+        return ours or CusparseTriangle(csr, layout.lower, layout.unit)
 
-    def factorizer(
-        self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
-    ) -> CusparseFactorizer:
-        return CusparseFactorizer(kind, csr, block, boost)
+    def factorizer(self, csr: Csr, plan: FactorPlan) -> Factorizer:
+        if plan.method == "cusparse":
+            return CusparseFactorizer(plan.kind, csr, plan.block, plan.boost)
+        return NativeFactorizer(csr, plan)
 
     def kernels(
         self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1

@@ -1,4 +1,4 @@
-"""Levels and greedy colours, computed on the device by `level_schedule.cu`."""
+"""Levels, computed on the device by `level_schedule.cu`."""
 
 import cupy
 import numpy as np
@@ -14,10 +14,4 @@ def levels(csr: Csr, lower: bool, block: int = 1) -> Array:
     Kernels("level_schedule", count, NO_VALUES).levels(
         block, int(lower), csr.indptr, csr.indices, result
     )
-    return result[:-1]
-
-
-def colors(csr: Csr) -> Array:
-    result = cupy.full(csr.n + 1, -1, np.int32)
-    Kernels("level_schedule", csr.n, NO_VALUES).colors(csr.indptr, csr.indices, result)
     return result[:-1]

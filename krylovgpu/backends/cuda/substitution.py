@@ -10,7 +10,8 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, narrowed, rows_of_blocks
 from krylovgpu.backends.cuda import level_schedule
-from krylovgpu.backends.cuda.launch import Kernels, as_struct
+from krylovgpu.backends.cuda.counting import prefix_sum
+from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, as_struct
 from krylovgpu.backends.protocol import Apply, TriangleLayout, TriangularSolver
 
 _MOST_LAUNCHES = 64
@@ -25,57 +26,74 @@ _FEWEST_STREAMED_GROUPS, _WIDEST_STREAMED = 4, 1_000_000
 _MOST_ALTERNATING_ROWS = 400_000
 
 
-def suits(csr: Csr, layout: TriangleLayout) -> bool:
-    """Whether these kernels should beat SpSV. Waiting rows do if most need one round of loads."""
+class _Strips(NamedTuple):
+    """How many each row has, and how many the rows before it have."""
+
+    lengths: Array
+    before: Array
+    total: int
+    longest: int
+
+
+def analyse(csr: Csr, layout: TriangleLayout) -> "Substitution | None":
+    """`None` if the choice is open, and SpSV should be the faster."""
+    strips = _count_strips(csr, layout)
+    if layout.method == "native" or _suits(csr, layout, strips.longest):
+        return Substitution(csr, layout, strips)
+    return None
+
+
+def _suits(csr: Csr, layout: TriangleLayout, longest: int) -> bool:
+    """Waiting rows beat SpSV if most need one round of loads."""
     if csr.n == 0:
         return False
-    counts = _strip_counts(csr, layout)
     if not _waits(layout):
-        return int(counts.max()) <= _LONGEST_ROW
+        return longest <= _LONGEST_ROW
     usually_short = csr.nnz <= _MOST_INPUTS_AT_ONCE * layout.block * csr.n
-    return usually_short and int(counts.max()) <= 2 * _MOST_INPUTS_AT_ONCE
+    return usually_short and longest <= 2 * _MOST_INPUTS_AT_ONCE
 
 
 def _waits(layout: TriangleLayout) -> bool:
     return layout.groups is None or len(layout.groups) > _MOST_LAUNCHES
 
 
-def _strip_counts(csr: Csr, layout: TriangleLayout) -> Array:
-    return (cupy.diff(csr.indptr) - int(not layout.unit)) // layout.block
+def _count_strips(csr: Csr, layout: TriangleLayout, order: Array = None) -> _Strips:
+    lengths = cupy.empty(csr.n, np.int32)
+    Kernels("strips", csr.n, NO_VALUES).count_strips(
+        csr.indptr, order, int(layout.unit), layout.block, lengths
+    )
+    before, total, _, longest = prefix_sum(lengths)
+    return _Strips(lengths, before, total, longest)
 
 
 class Substitution:
     """One launch in which rows wait for their inputs, or one for each group of independent rows."""
 
-    def __init__(self, csr: Csr, layout: TriangleLayout) -> None:
-        block, self._waits, lengths = layout.block, _waits(layout), _strip_counts(csr, layout)
+    def __init__(self, csr: Csr, layout: TriangleLayout, strips: _Strips) -> None:
+        block, self._waits = layout.block, _waits(layout)
         order = positions = None
         if self._waits:
             order, bounds = _level_order(csr, layout)
-            positions, lengths = cupy.empty_like(order), lengths[order]
+            positions, strips = cupy.empty_like(order), _count_strips(csr, layout, order)
             positions[order] = cupy.arange(csr.n, dtype=np.int32)
         else:
             bounds = np.array(layout.groups)
-        slice_positions, first_slices = _cut_slices(bounds)
+        first_slices = np.append(0, np.cumsum(-(-np.diff(bounds) // 32)))
         self._slices, self._dtype = int(first_slices[-1]), csr.dtype
-        ends = cupy.zeros(csr.n + 1, np.int32)
-        ends[1:] = cupy.cumsum(lengths, dtype=np.int32)
-        strips = int(ends[-1])
 
         weight_type = narrowed(csr.dtype) if layout.single else csr.dtype
         self._arrays = (
-            slice_positions,
-            ends[slice_positions],
-            lengths if self._waits else cupy.empty(32 * self._slices, np.uint8),
+            *_cut_slices(bounds, first_slices, strips),
+            strips.lengths if self._waits else cupy.empty(32 * self._slices, np.uint8),
             order,
-            cupy.empty(strips, np.int32),
-            cupy.empty((block, strips), weight_type),
+            cupy.empty(strips.total, np.int32),
+            cupy.empty((block, strips.total), weight_type),
             None if layout.unit and block == 1 else cupy.empty((block, csr.n), csr.dtype),
         )
-        self._rows = as_struct(csr.n, strips, *self._arrays)
+        self._rows = as_struct(csr.n, strips.total, *self._arrays)
         self._source = (positions, int(layout.lower), int(layout.unit), csr.indptr, csr.indices)
         # A waiting row is quickest if it has loaded everything when its last input arrives.
-        longest = int(lengths.max()) if self._waits and csr.n else 0
+        longest = strips.longest if self._waits else 0
         at_once = 4 if longest <= 4 else 8 if longest <= 8 else _MOST_INPUTS_AT_ONCE
         self._kernels = partial(
             Kernels,
@@ -188,9 +206,10 @@ def _level_order(csr: Csr, layout: TriangleLayout) -> tuple[Array, Array]:
     return rows_of_blocks(cupy, order, block), bounds * block
 
 
-def _cut_slices(bounds: Array) -> tuple[Array, Array]:
-    """Each slice's first position, on the device, and each level's first slice, on the host."""
-    counts = -(-np.diff(bounds) // 32)
-    first_slices = np.append(0, np.cumsum(counts))
-    firsts = np.repeat(bounds[:-1] - 32 * first_slices[:-1], counts) + 32 * np.arange(counts.sum())
-    return cupy.asarray(np.append(firsts, bounds[-1]).astype(np.int32)), first_slices
+def _cut_slices(bounds: Array, first_slices: Array, strips: _Strips) -> list[Array]:
+    """Each slice's first position and its first strip, and at the end the totals."""
+    count = int(first_slices[-1]) + 1
+    starts = [cupy.empty(count, np.int32) for _ in range(2)]
+    levels = cupy.asarray(np.concatenate([first_slices, bounds]).astype(np.int32))
+    Kernels("strips", count, NO_VALUES).cut_slices(levels, len(bounds), strips.before, *starts)
+    return starts

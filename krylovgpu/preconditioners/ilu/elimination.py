@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.protocol import Backend, Boost, Factorization, Factorizer, FactorPlan
 from krylovgpu.errors import PivotKind, ZeroPivotError
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_non_finite
@@ -20,6 +20,7 @@ class Elimination(ABC):
 
     lower: Triangle
     upper: Triangle
+    _factorizer: Factorizer
 
     def __init__(
         self, settings: Any, backend: Backend, pattern: FactorPattern, filled: Csr
@@ -35,20 +36,27 @@ class Elimination(ABC):
     def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
         """The factors' values in a new array, and the remedies that it took."""
 
-    def _remaining(self, triangle: Triangle) -> Triangle:
-        return triangle.trailing(self.backend, self.pattern.eliminated)
+    @abstractmethod
+    def _pivots_in(self, factors: Csr) -> Array:
+        """Their positions."""
+
+    def _plan(self, kind: Factorization, boost: Boost | None = None) -> FactorPlan:
+        pattern = self.pattern
+        return FactorPlan(kind, pattern.block, pattern.colors, boost, self.settings.method)
 
     def _pivot_positions(self, filled: Csr, remedy: str) -> Array:
         user = type(self.settings).__name__
         return require_diagonal(self.backend, filled, user, remedy, self.pattern.callers_row)
 
-    def _failed_block(self, factors: Csr, pivots: Array, reported: int | None) -> range | None:
-        """The rows of the first block that failed. cuSPARSE reports neither overflow nor NaN."""
-        backend = self.backend
-        with np.errstate(all="ignore"):
-            rows = [reported, first_non_finite(backend, 1 / backend.take(factors.values, pivots))]
-        position = first_non_finite(backend, factors.values)
-        rows.append(None if position is None else factors.row_of(position))
+    def _eliminate(self, factors: Csr) -> range | None:
+        """In place. Return the rows of the first block that failed, if any did."""
+        backend, rows = self.backend, [self._factorizer.factorize(factors.values)]
+        if not self._factorizer.checks_factors:  # cuSPARSE reports neither overflow nor NaN
+            with np.errstate(all="ignore"):
+                inverses = 1 / backend.take(factors.values, self._pivots_in(factors))
+            rows.append(first_non_finite(backend, inverses))
+            position = first_non_finite(backend, factors.values)
+            rows.append(None if position is None else factors.row_of(position))
         row = min((row for row in rows if row is not None), default=None)
         if row is None:
             return None

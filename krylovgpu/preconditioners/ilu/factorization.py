@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from functools import partial
+from typing import Any, Literal, TypeAlias, get_args
 
 from krylovgpu.backends.arrays import Csr, narrowed
 from krylovgpu.backends.protocol import Backend
@@ -16,11 +17,13 @@ from krylovgpu.preconditioners.block_size import (
     settle_block_size,
 )
 from krylovgpu.preconditioners.ilu.elimination import Elimination
-from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, Factors, LastColor
+from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, Factors
+from krylovgpu.preconditioners.ilu.last_color import LastColor
 from krylovgpu.preconditioners.ilu.pattern import FactorPattern, OrderingName
 from krylovgpu.preconditioners.options import Precision, Preconditioner
 from krylovgpu.sparse import ordering
 
+MethodName: TypeAlias = Literal["auto", "native", "cusparse"]
 # Below this the factors stay in cache, and narrowing them gains nothing.
 _SINGLE_FROM_ROWS = 100_000
 _LARGEST_BLOCK = 32
@@ -30,10 +33,12 @@ _LARGEST_BLOCK = 32
 class Factorization(Preconditioner):
     ordering: OrderingName = "auto"
     precision: Precision = "auto"
+    method: MethodName = "auto"
 
     def __post_init__(self) -> None:
         options.choice("ordering", self.ordering, get_args(OrderingName))
         options.choice("precision", self.precision, get_args(Precision))
+        options.choice("method", self.method, get_args(MethodName))
 
     def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltFactorization:
         return BuiltFactorization(self, A, device, check)
@@ -45,6 +50,10 @@ class Factorization(Preconditioner):
         """Whether a pivot may be missing."""
         return False
 
+    def _tries_formula(self) -> bool:
+        """Whether the pivots of two colours may come straight from the entries of `A`."""
+        return self.method != "cusparse"
+
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         return self._factors(backend, csr, 1, (), reduce=False)
 
@@ -55,9 +64,10 @@ class Factorization(Preconditioner):
         self, backend: Backend, csr: Csr, block: int, choices: tuple[str, ...], reduce: bool
     ) -> Operator:
         """`Factors`, unless `reduce` leaves only a diagonal."""
+        method = self.method if self.method in backend.factor_methods else "auto"
 
         def attempt(name: Any, reason: str) -> Operator:
-            settled, notes = replace(self, ordering=name), choices
+            settled, notes = replace(self, ordering=name, method=method), choices
             if reason:
                 notes += (f"chose {name} ordering: {reason}",)
             if self.precision == "auto" and self._gains_from_single(backend, csr, block, name):
@@ -67,9 +77,12 @@ class Factorization(Preconditioner):
             if reduce:
                 pattern.eliminate_first_color()
             filled = pattern.matrix(csr)
-            elimination = self._elimination()(settled, backend, pattern, filled)
-            kind = LastColor if pattern.leaves_one_color else Factors
-            factors: Operator = kind(elimination, filled, notes)
+            analyse = partial(self._elimination(), settled, backend, pattern)
+            factors: Operator
+            if pattern.leaves_one_color:
+                factors = LastColor(backend, settled, pattern.eliminated, analyse, filled, notes)
+            else:
+                factors = Factors(analyse(filled), filled, notes)
             factors.label = repr(settled)
             return Permuted(pattern.permutation, factors) if pattern.permutation else factors
 

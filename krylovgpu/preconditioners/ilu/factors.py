@@ -8,7 +8,6 @@ from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
-from krylovgpu.operators.diagonal import Diagonal
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
 from krylovgpu.preconditioners.built import BuiltPreconditioner
@@ -70,32 +69,6 @@ class Factors(TrianglePair):
             self.notes = self._choices + remedies
 
         return commit
-
-
-class LastColor(Diagonal):
-    """What is left of the factors of two colours when the first is eliminated: their pivots."""
-
-    def __init__(self, elimination: Elimination, filled: Csr, choices: tuple[str, ...]) -> None:
-        self._elimination, self._choices = elimination, choices
-        diagonal, self.notes = self._inverted_pivots(filled)
-        super().__init__(elimination.backend, diagonal)
-
-    def stage(self, csr: Csr) -> Commit:
-        diagonal, notes = self._inverted_pivots(csr)
-
-        def commit() -> None:
-            self.diagonal[:], self.notes = diagonal, notes
-
-        return commit
-
-    def _inverted_pivots(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
-        elimination = self._elimination
-        values, remedies = elimination.factorize(filled)
-        with np.errstate(all="ignore"):
-            inverses = 1 / elimination.upper.cut(elimination.backend, values).values
-            if not elimination.lower.unit:
-                inverses /= elimination.lower.cut(elimination.backend, values).values
-        return inverses, self._choices + remedies
 
 
 class BuiltFactorization(BuiltPreconditioner):

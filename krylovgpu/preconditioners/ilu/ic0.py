@@ -12,6 +12,7 @@ import numpy as np
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
+from krylovgpu.inputs.properties import take_diagonal
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners.ilu.elimination import Elimination, row_values
 from krylovgpu.preconditioners.ilu.factorization import BlockFactorization, Factorization
@@ -27,12 +28,12 @@ _NEEDS_SHIFT = "If the matrix is positive definite, use shift='auto' or a larger
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class IC0(Factorization):
-    """``L Lᴴ = A`` on the pattern of a Hermitian positive definite `A`; on CUDA, by `csric02`.
+    """``L Lᴴ = A`` on the pattern of a Hermitian positive definite `A`.
 
     Parameters
     ----------
-    ordering, precision
-        As for `ILU0`.
+    ordering, precision, method
+        As for `ILU0`; cuSPARSE's routine is `csric02`.
     shift : "auto" or float
         Factorise ``A + shift · diag(A)``. ``"auto"`` tries 0, then doubles from 0.001 until every
         pivot is positive, and reports the shift in `notes`.
@@ -56,10 +57,13 @@ class IC0(Factorization):
     def _elimination(self) -> type[Elimination]:
         return _Cholesky
 
+    def _tries_formula(self) -> bool:
+        return super()._tries_formula() and self.shift in ("auto", 0)
+
 
 @dataclass(frozen=True, repr=False)
 class BlockIC0(BlockFactorization, IC0):
-    """`IC0` on the pattern with its blocks filled out; on CUDA, by `bsric02`.
+    """`IC0` on the pattern with its blocks filled out.
 
     `block_size` is as for `BlockILU0`, and the other options are those of `IC0`.
 
@@ -80,37 +84,42 @@ class _Cholesky(Elimination):
         self._pivot_positions(filled, _NOT_DEFINITE)
         self._half = Triangle.of(backend, filled, lower=True)
         half = self._half.cut(backend, filled.values)
-        self._factorizer = backend.factorizer("ic0", half, self.pattern.block)
-        self.lower = self._remaining(self._half.as_own_source(backend))
+        self._factorizer = backend.factorizer(half, self._plan("ic0"))
+        if first := self.pattern.eliminated:
+            self.lower = Triangle.of(backend, half, lower=True, first=first)
+        else:
+            self.lower = self._half.as_own_source(backend)
         self.upper = self.lower.transposed(backend, conjugate=True)
 
     def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
-        factor, automatic = (
-            self._half.cut(self.backend, filled.values),
-            self.settings.shift == "auto",
-        )
-        pivots = factor.indptr[1:] - 1
-        diagonal = shifted = self.backend.take(factor.values, pivots).real
-        definite = first_true(diagonal <= 0) is None  # else no shift can help
+        automatic, definite = self.settings.shift == "auto", True
         shifts = _AUTOMATIC_SHIFTS if automatic else (float(self.settings.shift),)
-        for attempt, shift in enumerate(shifts if definite else shifts[:1]):
-            if attempt:
-                factor = self._half.cut(self.backend, filled.values)
+        for attempt, shift in enumerate(shifts):
+            factor = self._half.cut(self.backend, filled.values)
             if shift:
-                with np.errstate(over="ignore"):
-                    factor.values[pivots] = shifted = (1 + shift) * diagonal
-            rows = self._failed_block(factor, pivots, self._factorizer.factorize(factor.values))
+                factor.values[self._pivots_in(factor)] = self._diagonal(filled, shift)
+            rows = self._eliminate(factor)
             if rows is None:
                 note = f"shifted the diagonal by {shift:g} of itself to keep the pivots positive"
                 return factor.values, (note,) if attempt else ()
+            if attempt == 0 and first_true(self._diagonal(filled, 0) <= 0) is not None:
+                definite = False  # no shift can help
+                break
         assert rows is not None
-        curable = definite and not automatic
-        raise self._pivot_error(factor, rows, shifted, _NEEDS_SHIFT if curable else _NOT_DEFINITE)
+        remedy = _NEEDS_SHIFT if definite and not automatic else _NOT_DEFINITE
+        raise self._pivot_error(factor, rows, self._diagonal(filled, shift), remedy)
+
+    def _pivots_in(self, factors: Csr) -> Array:
+        return factors.indptr[1:] - 1
+
+    def _diagonal(self, filled: Csr, shift: float) -> Array:
+        with np.errstate(over="ignore"):
+            return (1 + shift) * take_diagonal(self.backend, filled).real
 
     def _pivot_error(
         self, factor: Csr, rows: range, diagonal: Array, remedy: str
     ) -> ZeroPivotError:
-        # cuSPARSE gives the block alone, so its pivots are formed again.
+        # The factorizer may give the block alone, so its pivots are formed again.
         with np.errstate(all="ignore"):
             pivots = {
                 row: float(diagonal[row] - (abs(row_values(factor, row)[:-1]) ** 2).sum())

@@ -25,7 +25,7 @@ _REMEDY = (
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ILU0(Factorization):
-    """``L U = A`` on the pattern of `A`, with a unit diagonal in `L`; on CUDA, by `csrilu02`.
+    """``L U = A`` on the pattern of `A`, with a unit diagonal in `L`.
 
     Parameters
     ----------
@@ -34,6 +34,9 @@ class ILU0(Factorization):
         each far faster on a GPU.
     precision : {"auto", "full", "single"}
         In which the factors are applied. The solve keeps its own precision and tolerance.
+    method : {"auto", "native", "cusparse"}
+        On a GPU, our own kernels or cuSPARSE's `csrilu02`; ``"auto"`` takes ours, which are the
+        faster. The CPU has only its own, and uses those for all three.
     boost : (float, number), optional
         ``(tol, value)``: a pivot with ``|pivot| ≤ tol``, or a missing one, becomes `value`.
     matching : bool
@@ -74,7 +77,7 @@ class ILU0(Factorization):
 
 @dataclass(frozen=True, repr=False)
 class BlockILU0(BlockFactorization, ILU0):
-    """`ILU0` on the pattern with its blocks filled out; on CUDA, by `bsrilu02`.
+    """`ILU0` on the pattern with its blocks filled out.
 
     Parameters
     ----------
@@ -104,26 +107,28 @@ class _Lu(Elimination):
     settings: ILU0
 
     def _analyse(self, filled: Csr) -> None:
-        backend, block, boost = self.backend, self.pattern.block, self.settings.boost
+        backend, first, boost = self.backend, self.pattern.eliminated, self.settings.boost
         if boost is not None:
             options.refuse_complex("the boost value", np.result_type(boost[1]), filled.dtype)
         self._pivots = self._pivot_positions(filled, _REMEDY)
-        self._factorizer = backend.factorizer("ilu0", filled.copy(), block, boost)
-        self.lower = self._remaining(Triangle.of(backend, filled, lower=True, unit=True))
-        self.upper = self._remaining(Triangle.of(backend, filled, lower=False))
+        kept = filled.pattern().with_values(filled.values) if self.pattern.is_as_given else filled
+        self._factorizer = backend.factorizer(kept, self._plan("ilu0", boost))
+        self.lower = Triangle.of(backend, filled, lower=True, unit=True, first=first)
+        self.upper = Triangle.of(backend, filled, lower=False, first=first)
 
     def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
         factors = filled.with_values(filled.values.copy())
-        reported = self._factorizer.factorize(factors.values)
-        if rows := self._failed_block(factors, self._pivots, reported):
+        if rows := self._eliminate(factors):
             row = next((row for row in rows if self._is_spoilt(factors, row)), rows[0])
             raise self._zero_pivot(row, "numerical", _REMEDY)
         if boost := self.settings.boost:
-            # cuSPARSE gives no count.
             count = int((factors.values[self._pivots] == factors.dtype.type(boost[1])).sum())
             if count:
                 return factors.values, (f"boosted {count} of {factors.n} pivots to {boost[1]:g}",)
         return factors.values, ()
+
+    def _pivots_in(self, factors: Csr) -> Array:
+        return self._pivots
 
     def _is_spoilt(self, factors: Csr, row: int) -> bool:
         entries = self.backend.to_host(row_values(factors, row))

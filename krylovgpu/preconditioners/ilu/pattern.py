@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from krylovgpu.backends.arrays import Csr, rows_of_blocks
+from krylovgpu.backends.arrays import Array, Csr, rows_of_blocks
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.sparse import blocks, ordering
 
@@ -18,40 +18,49 @@ class FactorPattern:
         self, backend: Backend, csr: Csr, name: str, block: int, with_diagonal: bool
     ) -> None:
         self.block, self._backend = block, backend
-        self.groups: tuple[int, ...] | None = None  # the bounds of the colours, after `eliminated`
+        self.colors: tuple[int, ...] | None = None  # their bounds
         self.eliminated = 0
         self.permutation: ordering.Permutation | None = None
         graph = blocks.block_graph(backend, csr, block, with_diagonal)
-        block_order = None
+        orders: tuple[Array, ...] = ()  # of the blocks, and its inverse
         if name == "multicolor":
-            block_order, bounds = ordering.multicolor(backend, graph)
-            self.groups = tuple(block * bound for bound in bounds)
+            colored = ordering.multicolor(backend, graph)
+            orders = colored.order, colored.position
+            self.colors = tuple(block * bound for bound in colored.bounds)
         elif name == "rcm":
-            block_order = ordering.reverse_cuthill_mckee(backend, graph)
-        if block_order is not None:
-            order = rows_of_blocks(backend.xp, block_order, block)
-            self.permutation = ordering.Permutation(backend, csr, order)
+            order = ordering.reverse_cuthill_mckee(backend, graph)
+            orders = order, ordering.inverse_of(backend, order)
+        if orders:
+            of_rows = (rows_of_blocks(backend.xp, o, block) if block > 1 else o for o in orders)
+            self.permutation = ordering.Permutation(backend, csr, *of_rows)
 
         self._filled = None  # its values are positions in the permuted matrix, or −1
         if graph.nnz * block**2 > csr.nnz:
-            if block_order is not None:
-                graph = backend.permute(
-                    graph, block_order, ordering.inverse_of(backend, block_order)
-                )
+            graph = backend.permute(graph, *orders) if orders else graph
             full = blocks.fill_out(backend, graph, block)
             permuted = self.permutation.sources if self.permutation else csr
             self._filled = full.with_values(backend.locate(permuted, full.values, full.indices))
 
     def eliminate_first_color(self) -> None:
         """Leave the first colour to the solver, if that pays."""
-        bounds = self.groups or ()
+        bounds = self.colors or ()
         if len(bounds) > 2 and bounds[1] >= _LEAST_SHARE_ELIMINATED * bounds[-1]:
             self.eliminated = bounds[1]
-            self.groups = tuple(bound - bounds[1] for bound in bounds[1:])
+
+    @property
+    def groups(self) -> tuple[int, ...] | None:
+        """The bounds of the colours that are not eliminated, counted from the first of them."""
+        first = self.eliminated
+        return self.colors and tuple(bound - first for bound in self.colors if bound >= first)
 
     @property
     def leaves_one_color(self) -> bool:
         return self.eliminated > 0 and len(self.groups or ()) == 2
+
+    @property
+    def is_as_given(self) -> bool:
+        """Whether `matrix` returns the caller's own arrays."""
+        return self.permutation is None and self._filled is None
 
     def matrix(self, csr: Csr) -> Csr:
         return self.filled_out(self.permutation.apply(csr) if self.permutation else csr)

@@ -11,6 +11,7 @@ import weakref
 
 import numpy as np
 
+from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array, Csr, width_of
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import ApplyWithDots, Backend
@@ -25,12 +26,7 @@ class SchurComplement(Operator):
 
     def __init__(self, backend: Backend, csr: Csr, count: int) -> None:
         super().__init__(backend, csr.n - count, csr.dtype)
-        self._count, xp = count, backend.xp
-        # Each of the first rows begins with its diagonal entry.
-        indptr = csr.indptr[: count + 1] - xp.arange(count + 1, dtype=np.int32)
-        self._rows = backend.entry_rows(indptr, int(indptr[-1]))
-        positions = xp.arange(1, len(self._rows) + 1, dtype=np.int32) + self._rows
-        self._sources = Csr(indptr, csr.indices[positions] - count, positions, columns=self.n)
+        self._count, self._split = count, int(csr.indptr[count])
         self._inverses, extension, last_rows = self._parts(csr)
         self._extension, self._last_rows = backend.matrix(extension), backend.matrix(last_rows)
         self._extended: dict[int, Array] = {}  # by the identity of each living operand
@@ -86,9 +82,14 @@ class SchurComplement(Operator):
         return (self._inverses * r[: self._count].T).T
 
     def _parts(self, csr: Csr) -> tuple[Array, Csr, Csr]:
-        take = self.backend.take
-        with np.errstate(all="ignore"):
-            inverses = 1 / take(csr.values, csr.indptr[: self._count])
-            values = take(csr.values, self._sources.values)
-            values *= take(-inverses, self._rows)
-        return inverses, self._sources.with_values(values), csr.rows(self._count, csr.n)
+        """``D⁻¹``, `X` and ``[C E]``"""
+        xp, count, split = self.backend.xp, self._count, self._split
+        first = Csr(csr.indptr[: count + 1], csr.indices[:split], csr.values[:split])
+        inverses, values = xp.empty(count, csr.dtype), xp.empty(split - count, csr.dtype)
+        pattern = xp.empty(count + 1, np.int32), xp.empty(split - count, np.int32)
+        self.backend.row_kernels(kernels.Reduction, first, csr.dtype).cut_extension(
+            first.indptr, first.indices, first.values, count, inverses, *pattern, values
+        )
+        indptr = csr.indptr[count:] - split
+        last_rows = Csr(indptr, csr.indices[split:], csr.values[split:], columns=csr.n)
+        return inverses, Csr(*pattern, values, columns=self.n), last_rows

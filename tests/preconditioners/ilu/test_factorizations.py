@@ -146,7 +146,7 @@ def test_automatic_precision(shape, options, single, device):
 def test_no_entry_joins_two_rows_of_one_color(A, colors, device):
     backend = backends.get(device)
     with backend.active():
-        order, bounds = ordering.multicolor(backend, StoredMatrix("A", A).to_csr(backend))
+        order, _, bounds = ordering.multicolor(backend, StoredMatrix("A", A).to_csr(backend))
     color = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))[np.argsort(host(order))]
     rows, columns = A.nonzero()
     assert (color[rows] != color[columns])[rows != columns].all()

@@ -16,6 +16,8 @@ _BLOCKS_BY_ROWS = 0
 
 
 class CusparseFactorizer:
+    checks_factors = False
+
     def __init__(
         self, kind: Factorization, csr: Csr, block: int | None = None, boost: Boost | None = None
     ) -> None:

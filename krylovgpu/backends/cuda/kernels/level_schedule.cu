@@ -1,38 +1,6 @@
-// Numbers that each row takes from the rows it waits for: levels and greedy colours. They equal
-// those of a sequential pass. `result` has n + 1 entries, all −1; the last counts tickets.
+// For each row, the longest chain of rows that it waits for in a triangular solve.
 
-#include "tickets.cuh"
-
-// Row I stands for the block of rows from I · block on. Fold gathers the results that it waits for.
-template <class Fold>
-__device__ void in_dependency_order(Index n, int block, bool lower, const int* indptr,
-                                    const int* indices, int* result) {
-    volatile int* shared_result = result;
-    for (Index first; (first = next_ticket(result + n) * THREADS) < n;) {
-        const Index step = first + threadIdx.x;
-        bool done = step >= n;
-        const int row = done ? 0 : lower ? step : n - 1 - step;
-        const int begin = indptr[row * block], end = indptr[row * block + 1];
-        Fold fold = {};
-        // Rows of one warp may wait for one another, so no lane may block the others.
-        for (Index taken = 0; __any_sync(ALL_LANES, !done);) {
-            bool blocked = false;
-            while (!done && !blocked) {
-                const bool more = taken < end - begin;
-                const int other = more ? indices[lower ? begin + taken : end - 1 - taken] / block : row;
-                if (lower ? other >= row : other <= row) {
-                    shared_result[row] = fold.finish(indices + begin, taken, shared_result);
-                    done = true;
-                } else if (const int value = shared_result[other]; value >= 0) {
-                    fold.add(value);
-                    taken += block;
-                } else {
-                    blocked = true;
-                }
-            }
-        }
-    }
-}
+#include "dependencies.cuh"
 
 struct Level {
     int level;
@@ -40,26 +8,6 @@ struct Level {
     __device__ int finish(const int*, Index, volatile int*) const { return level; }
 };
 
-struct Color {
-    unsigned long long taken;
-    __device__ void add(int other) { taken |= unsigned(other) < 64 ? 1ull << other : 0; }
-
-    // Colours are searched 64 at a time.
-    __device__ int finish(const int* earlier, Index count, volatile int* colors) {
-        int base = 0;
-        while (taken == ~0ull) {
-            base += 64;
-            taken = 0;
-            for (Index k = 0; k < count; ++k) add(colors[earlier[k]] - base);
-        }
-        return base + __ffsll(~taken) - 1;
-    }
-};
-
 KERNEL(levels, Index block, Index lower, const int* indptr, const int* indices, int* result) {
     in_dependency_order<Level>(n, block, lower, indptr, indices, result);
-}
-
-KERNEL(colors, const int* indptr, const int* indices, int* result) {
-    in_dependency_order<Color>(n, 1, true, indptr, indices, result);
 }
