@@ -123,13 +123,16 @@ class TriangleLayout:
 class TriangularSolver(Protocol):
     """An analysed triangle. It may keep the `Csr` that it was made from, and write its values."""
 
+    reads_in_place: bool  # `set_values` takes `sources`
+
     def solve(self, b: Array, x: Array) -> None:
         """``x = T⁻¹ b``. For vectors it only launches kernels; ``(n, k)`` blocks are in C order."""
 
     def bind(self, width: int) -> Apply:
         """As `solve`, for blocks of vectors, by launching kernels only. It follows `set_values`."""
 
-    def set_values(self, values: Array) -> None: ...
+    def set_values(self, values: Array, sources: Array = None) -> None:
+        """`sources` are positions in `values`, and those of each row are consecutive."""
 
 
 class ColorOrder(NamedTuple):

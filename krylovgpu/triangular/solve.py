@@ -26,10 +26,13 @@ class TriangularSolve(Operator):
         return TriangularSolve(self.backend, transposed, self.values, **self._layout)
 
     def stage(self, csr: Csr) -> Commit:
-        cut = self.triangle.cut(self.backend, csr.values)
+        if self.triangle.by_rows and self.solver.reads_in_place:
+            values, sources = csr.values, self.triangle.sources.values
+        else:
+            values, sources = self.triangle.cut(self.backend, csr.values).values, None
 
         def commit() -> None:
-            self.solver.set_values(cut.values)
+            self.solver.set_values(values, sources)
             self.values = csr.values
 
         return commit

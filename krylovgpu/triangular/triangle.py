@@ -15,13 +15,14 @@ class Triangle:
     unit: bool  # the diagonal is left out, and counts as ones
     conjugated: bool = False
     whole: bool = False  # the source is this triangle itself
+    by_rows: bool = False  # each row's entries lie side by side in the source
 
     @classmethod
     def of(
         cls, backend: Backend, csr: Csr, lower: bool, unit: bool = False, first: int = 0
     ) -> "Triangle":
         """Of the rows and columns from `first` on."""
-        return cls(backend.triangle(csr, lower, unit, first), lower, unit)
+        return cls(backend.triangle(csr, lower, unit, first), lower, unit, by_rows=True)
 
     def as_own_source(self, backend: Backend) -> "Triangle":
         positions = backend.xp.arange(self.sources.nnz, dtype=self.sources.dtype)

@@ -39,6 +39,8 @@ class _Rows(NamedTuple):
 
 
 class Substitution:
+    reads_in_place = False
+
     def __init__(self, csr: Csr, layout: TriangleLayout) -> None:
         block, lower = layout.block, layout.lower
         self._source = (*unsigned_arrays(csr)[:2], layout.unit)
@@ -54,7 +56,7 @@ class Substitution:
         self._schedule = schedule.plan(pointers, columns, follows, lower, block)
         self._shares = thread_shares()
 
-    def set_values(self, values: Array) -> None:
+    def set_values(self, values: Array, sources: None = None) -> None:
         _fill(*self._source, values, *self._rows)
 
     def solve(self, b: Array, x: Array) -> None:

@@ -69,6 +69,8 @@ def _count_strips(csr: Csr, layout: TriangleLayout, order: Array = None) -> _Str
 class Substitution:
     """One launch in which rows wait for their inputs, or one for each group of independent rows."""
 
+    reads_in_place = True
+
     def __init__(self, csr: Csr, layout: TriangleLayout, strips: _Strips) -> None:
         block, self._waits = layout.block, _waits(layout)
         order = positions = None
@@ -91,7 +93,7 @@ class Substitution:
             None if layout.unit and block == 1 else cupy.empty((block, csr.n), csr.dtype),
         )
         self._rows = as_struct(csr.n, strips.total, *self._arrays)
-        self._source = (positions, int(layout.lower), int(layout.unit), csr.indptr, csr.indices)
+        self._source = (positions, int(layout.lower), int(layout.unit), csr.indptr)
         # A waiting row is quickest if it has loaded everything when its last input arrives.
         longest = strips.longest if self._waits else 0
         at_once = 4 if longest <= 4 else 8 if longest <= 8 else _MOST_INPUTS_AT_ONCE
@@ -105,7 +107,7 @@ class Substitution:
             WEIGHT_REAL="float" if np.finfo(weight_type).bits == 32 else "double",
         )
         self._whole = self._kernels(32 * self._slices)
-        self.set_values(csr.values)
+        self._whole.fill(self._rows, *self._source, csr.indices, csr.values, None)
 
         widths = np.diff(first_slices).astype(float)
         self._level_threads = 32 * int(widths @ widths / max(self._slices, 1))  # a row's mean
@@ -116,8 +118,9 @@ class Substitution:
         self.in_place_by_rows = self._in_place if block == 1 else None
         self._for_vectors = self.bind(1)
 
-    def set_values(self, values: Array) -> None:
-        self._whole.fill(self._rows, *self._source, values.astype(self._dtype, copy=False))
+    def set_values(self, values: Array, sources: Array = None) -> None:
+        values = values.astype(self._dtype, copy=False)
+        self._whole.fill(self._rows, *self._source, None, values, sources)
 
     def solve(self, b: Array, x: Array) -> None:
         (self._for_vectors if b.ndim == 1 else self.bind(b.shape[1]))(b, x)

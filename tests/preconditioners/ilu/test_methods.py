@@ -172,3 +172,13 @@ def test_the_names_of_cusparse_mean_its_routines(name, options):
 def test_an_unknown_method_is_refused():
     with pytest.raises(kg.InputError, match=r"method must be .*'native'"):
         kg.IC0(method="csric02")
+
+
+@pytest.mark.parametrize("n", [0, 3, 333])
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("form", FORMS)
+def test_a_diagonal_matrix_has_nothing_to_eliminate(form, order, n, device):
+    diagonal = 1.0 + np.arange(n)
+    M = build(form, sp.diags_array(diagonal).tocsr(), device, ordering=order)
+    M.update(sp.diags_array(2 * diagonal).tocsr())
+    assert_close(M @ diagonal, np.full(n, 0.5), 1e-14)

@@ -18,6 +18,8 @@ _NO_TRANSPOSE = _DEFAULT_ALGORITHM = _UPDATE_ALL = 0
 class CusparseTriangle:
     """Keeps a plan for vectors, and one for blocks of the width that was solved last."""
 
+    reads_in_place = False
+
     def __init__(self, csr: Csr, lower: bool, unit: bool) -> None:
         self._csr, self._lower, self._unit = csr, lower, unit
         self._plans: dict[int, _Plan] = {}  # by the number of dimensions
@@ -40,7 +42,7 @@ class CusparseTriangle:
         self._block_plans.add(plan)
         return plan.solve
 
-    def set_values(self, values: Array) -> None:
+    def set_values(self, values: Array, sources: None = None) -> None:
         self._csr.values[:] = values
         for plan in [*self._plans.values(), *self._block_plans]:
             plan.refresh(self._csr.values)

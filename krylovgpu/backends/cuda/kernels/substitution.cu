@@ -44,38 +44,51 @@ struct Rows {
     }
 };
 
-// n is 32 for each slice.
-KERNEL(fill, Rows rows, const int* positions, Index lower, Index unit, const int* indptr,
-       const int* indices, const T* values) {
+// n is 32 for each slice. Without `indices`, only the values are new. With `sources`, each row's
+// values lie side by side in a larger array, from the source of its first entry on.
+KERNEL(fill, Rows rows, const int* __restrict__ positions, Index lower, Index unit,
+       const int* __restrict__ indptr, const int* __restrict__ indices, const T* __restrict__ values,
+       const int* __restrict__ sources) {
+    // Loads come in rounds, which use up a sector before the other rows push it out of the cache.
+    constexpr int ROUND = BLOCK == 1 ? 4 : BLOCK <= 4 ? 2 : 1;
     FOR_EACH(i) {
         const int position = rows.position(i / 32), row = rows.row(position);
         if (GROUPED) rows.lengths[i] = position < 0 ? 0 : (indptr[row + 1] - indptr[row] - !unit) / BLOCK;
         RowWalk walk = rows.walk(i / 32, position);
         const int* pointers = indptr + row - row % BLOCK;
+        int ends[BLOCK];  // where the strips of each row of the block meet its diagonal block
+        for (int s = 0; s < BLOCK; ++s) {
+            const int first = pointers[s], length = pointers[s + 1] - first;
+            ends[s] = (sources && length ? sources[first] : first) + (lower ? walk.length * BLOCK : length - walk.length * BLOCK);
+        }
         T inverse[BLOCK];  // solves  inverse · (the diagonal block) = this row of the identity
         for (int step = 0; step < BLOCK && position >= 0; ++step) {
             const int c = lower ? BLOCK - 1 - step : step;
-            const auto entry = [&](int s) {
-                return values[lower ? pointers[s] + walk.length * BLOCK + c : pointers[s] + c - s - unit];
-            };
+            const auto entry = [&](int s) { return values[ends[s] + (lower ? c : c - BLOCK)]; };
             T sum = T(c == row % BLOCK ? 1 : 0);
             for (int s = lower ? c + 1 : 0; s < (lower ? BLOCK : c); ++s) sum -= inverse[s] * entry(s);
             inverse[c] = unit ? sum : sum / entry(c);
             if (rows.inverses) rows.inverses[c * rows.count + position] = inverse[c];
         }
-        for (int k = 0; walk.any_row_has(k); ++k) {
-            const unsigned slot = walk.position(k);
-            if (k >= walk.length) continue;
-            // From the far end, so that the strip that is ready last comes last.
-            const auto strip = [&](int s) {
-                return lower ? pointers[s] + k * BLOCK : pointers[s + 1] - (k + 1) * BLOCK;
-            };
-            const int column = indices[strip(0)];
-            rows.columns[slot] = GROUPED ? column : positions[column];
-            for (int c = 0; c < BLOCK; ++c) {
-                T sum = T(0);
-                for (int s = 0; s < BLOCK; ++s) sum += inverse[s] * values[strip(s) + c];
-                rows.weights[c * rows.strips + slot] = Weight(sum);
+        const int own_end = lower ? pointers[0] + walk.length * BLOCK : pointers[1] - walk.length * BLOCK;
+        for (int k = 0; walk.any_row_has(k); k += ROUND) {
+            T weights[ROUND][BLOCK] = {};
+            int columns[ROUND] = {};
+#pragma unroll
+            for (int e = 0; e < ROUND; ++e) {
+                if (k + e >= walk.length) continue;
+                // From the far end, so that the strip that is ready last comes last.
+                const int strip = (lower ? k + e - walk.length : walk.length - 1 - k - e) * BLOCK;
+                if (indices) columns[e] = indices[own_end + strip];
+                for (int c = 0; c < BLOCK; ++c)
+                    for (int s = 0; s < BLOCK; ++s) weights[e][c] += inverse[s] * values[ends[s] + strip + c];
+            }
+#pragma unroll
+            for (int e = 0; e < ROUND; ++e) {
+                const unsigned slot = walk.position(k + e);
+                if (k + e >= walk.length) continue;
+                if (indices) rows.columns[slot] = GROUPED ? columns[e] : positions[columns[e]];
+                for (int c = 0; c < BLOCK; ++c) rows.weights[c * rows.strips + slot] = Weight(weights[e][c]);
             }
         }
     }
