@@ -19,6 +19,8 @@ SWITCHES = {
     "HAS_WHILE_NODES": [0, 1],
     "WIDTH": [1, 16],
     "BLOCK": [1, 3],
+    "BSR_ROWS": [3],
+    "BSR_COLUMNS": [6],
     "GROUPED": [0, 1],
     "STRIPS_AT_ONCE": [4],
     "WEIGHT_REAL": ["float", "REAL"],

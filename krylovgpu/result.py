@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from krylovgpu.lanczos import extreme_ritz_values
 from krylovgpu.plotting.convergence import Against, plot_convergence
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class Result:
             return max(filter(None, (c.condition_estimate for c in self._columns)), default=None)
         if not self._lanczos or self.status is Status.INDEFINITE:
             return None
-        extremes = np.abs([_extreme_ritz_values(*run.T) for run in self._lanczos])
+        extremes = np.abs([extreme_ritz_values(*run.T) for run in self._lanczos])
         return float(extremes.max() / extremes.min()) if extremes.min() else math.inf
 
     def plot(self, ax: "Axes | None" = None, *, against: Against = "iterations") -> "Axes":
@@ -135,17 +136,6 @@ def join_columns(columns: Sequence[Result], x: Any, solve_seconds: float) -> Res
         notes=tuple(dict.fromkeys(note for column in columns for note in column.notes)),
         _columns=tuple(replace(column, x=x[:, k]) for k, column in enumerate(columns)),
     )
-
-
-def _extreme_ritz_values(rho: NDArray[np.float64], alpha: NDArray[np.float64]) -> list[float]:
-    """Of the Lanczos matrix that CG has built in passing."""
-    from scipy.linalg import eigvalsh_tridiagonal
-
-    beta, inverse = rho[1:] / rho[:-1], alpha[0] / alpha  # scaled, so that no square overflows
-    diagonal = inverse + np.append(0, beta * inverse[:-1])
-    beside = np.sqrt(beta) * inverse[:-1]
-    ends = (eigvalsh_tridiagonal(diagonal, beside, "i", (k, k))[0] for k in (0, len(rho) - 1))
-    return [float(end / alpha[0]) for end in ends]
 
 
 def duration(seconds: float) -> str:

@@ -1,8 +1,8 @@
 """Value types, and the form in which a stored matrix passes between the floors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,11 +30,21 @@ def rows_of_blocks(xp: Any, blocks: Array, size: int) -> Array:
     return (blocks[:, None] * size + xp.arange(size, dtype=np.int32)).ravel()
 
 
+@dataclass
+class PatternFacts:
+    """What a back end knows of a pattern, and need not work out again for other values on it."""
+
+    is_ours: bool = False  # it made the indices, so it may keep them
+    longest_row: int | None = None
+    layout: Any = None
+
+
 @dataclass(frozen=True)
 class Csr:
     """A matrix with 32-bit, sorted, unique indices, in contiguous arrays of one back end.
 
     The arrays may be the user's own: never write to them, and copy what outlives the call.
+    With values of three dimensions it is BSR, and its rows, columns and entries are of blocks.
     """
 
     indptr: Array
@@ -43,6 +53,15 @@ class Csr:
     block_hint: int | None = None  # the size of the blocks that the user stored it in
     columns: int | None = None  # unless it is square
     found_hermitian: bool = False  # these values have passed the test
+    facts: PatternFacts = field(default_factory=PatternFacts, init=False, repr=False, compare=False)
+
+    @classmethod
+    def ours(
+        cls, indptr: Array, indices: Array, values: Array, columns: int, longest_row: int | None
+    ) -> "Csr":
+        csr = cls(indptr, indices, values, columns=columns)
+        csr.facts.is_ours, csr.facts.longest_row = True, longest_row
+        return csr
 
     @property
     def n(self) -> int:
@@ -64,8 +83,14 @@ class Csr:
     def dtype(self) -> DType:
         return self.values.dtype
 
+    @property
+    def block(self) -> tuple[int, int]:
+        return self.values.shape[1:] or (1, 1)
+
     def with_values(self, values: Array) -> "Csr":
-        return Csr(self.indptr, self.indices, values, self.block_hint, self.columns)
+        csr = Csr(self.indptr, self.indices, values, self.block_hint, self.columns)
+        object.__setattr__(csr, "facts", self.facts)
+        return csr
 
     def astype(self, dtype: DType) -> "Csr":
         return self if dtype == self.dtype else self.with_values(self.values.astype(dtype))
@@ -101,3 +126,13 @@ class Csr:
     def row_of(self, position: int) -> int:
         """The row of one stored entry."""
         return int((self.indptr <= position).sum()) - 1
+
+
+class Scales(NamedTuple):
+    """Factors for a matrix's rows and columns, in its widened type. `None` stands for ones."""
+
+    rows: Array = None
+    columns: Array = None
+
+
+UNSCALED = Scales()

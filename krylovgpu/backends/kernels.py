@@ -83,6 +83,7 @@ class BiCGStab:
 class GMRES:
     def normalize(self, u: Array, square: Array, diagonal: Array, out: Array) -> None: ...
     def keep(self, monitor: Array, z: Array, directions: Array) -> None: ...
+    def keep_single(self, monitor: Array, z: Array, unit: Array, directions: Array) -> None: ...
     def project(
         self, monitor: Array, basis: Array, u: Array, w: Array, square: Array, sums: Array
     ) -> None: ...
@@ -100,7 +101,9 @@ class GMRES:
         estimate: Array,
         eps: float,
     ) -> None: ...
-    def combine(self, vectors: Array, weights: Array, count: int, out: Array) -> None: ...
+    def combine(
+        self, single: int, vectors: Array, weights: Array, count: int, out: Array
+    ) -> None: ...
 
 
 class MINRES:
@@ -137,25 +140,18 @@ class Cycle:
     def enter(
         self, wide: int, r: Array, scales: Array, weights: Array, step: float, b: Array, x: Array
     ) -> None: ...
-    def leave(self, wide: int, x: Array, scales: Array, largest_scale: Array, z: Array) -> None: ...
-
-
-class Scaling:
-    def invert_diagonal(
-        self, values: Array, positions: Array, least: float, roots: Array, inverses: Array
-    ) -> None: ...
-    def scale_entries(
-        self, indptr: Array, indices: Array, values: Array, left: Array, right: Array, out: Array
-    ) -> None: ...
-    def l1_weights(
+    def enter_blocks(
         self,
-        indptr: Array,
-        indices: Array,
-        values: Array,
-        roots: Array,
-        inverses: Array,
-        out: Array,
+        wide: int,
+        r: Array,
+        scales: Array,
+        size: int,
+        weights: Array,
+        step: float,
+        b: Array,
+        x: Array,
     ) -> None: ...
+    def leave(self, wide: int, x: Array, scales: Array, largest_scale: Array, z: Array) -> None: ...
 
 
 class Reduction:
@@ -175,46 +171,41 @@ class Reduction:
     ) -> None: ...
 
 
-class Aggregation:
-    def find_strongest(
-        self, indptr: Array, indices: Array, couplings: Array, least_share: float, strongest: Array
+class Strength:
+    def invert_diagonal(
+        self,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        least: float,
+        roots: Array,
+        inverses: Array,
+        sizes: Array,
+        extremes: Array,
+    ) -> None: ...
+    def weigh_rows(
+        self,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        roots: Array,
+        inverses: Array,
+        mode: Array,
+        least_share: float,
+        weights: Array,
+        strongest: Array,
     ) -> None: ...
     def grade_connections(
         self,
         indptr: Array,
         indices: Array,
-        couplings: Array,
+        values: Array,
+        inverses: Array,
+        mode: Array,
         strongest: Array,
         threshold: float,
         connections: Array,
         keys: Array,
-    ) -> None: ...
-    def spread_keys(
-        self, indptr: Array, indices: Array, connections: Array, keys: Array, nearby: Array
-    ) -> None: ...
-    def elect_roots(
-        self,
-        indptr: Array,
-        indices: Array,
-        connections: Array,
-        nearby: Array,
-        this_round: int,
-        keys: Array,
-        last_open_round: Array,
-    ) -> None: ...
-    def seed_owners(self, keys: Array, owners: Array) -> None: ...
-    def join_neighbours(
-        self,
-        indptr: Array,
-        indices: Array,
-        connections: Array,
-        least_connection: int,
-        owners: Array,
-        out: Array,
-    ) -> None: ...
-    def mark_roots(self, strongest: Array, owners: Array, is_root: Array) -> None: ...
-    def number_rows(
-        self, owners: Array, roots_before: Array, count: int, block: int, aggregates: Array
     ) -> None: ...
 
 
@@ -226,15 +217,18 @@ class Prolongation:
         width: int,
         least_square: float,
         modes: Array,
+        sizes: Array,
+        basis: Array,
         coarse_modes: Array,
     ) -> None: ...
-    def reach(
+    def list_reached(
         self,
         indptr: Array,
         indices: Array,
         connections: Array,
         longest: int,
         aggregates: Array,
+        p_indptr: Array,
         out: Array,
     ) -> None: ...
     def smooth(
@@ -245,12 +239,99 @@ class Prolongation:
         connections: Array,
         longest: int,
         aggregates: Array,
-        width: int,
-        modes: Array,
+        mode: Array,
         basis: Array,
         weights: Array,
         damping: float,
         p_indptr: Array,
         p_indices: Array,
         out: Array,
+    ) -> None: ...
+    def smooth_blocks(
+        self,
+        p_indptr: Array,
+        p_indices: Array,
+        products: Array,
+        indptr: Array,
+        longest: int,
+        aggregates: Array,
+        size: int,
+        width: int,
+        basis: Array,
+        weights: Array,
+        damping: float,
+        out: Array,
+    ) -> None: ...
+
+
+class Nodes:
+    def sample_components(
+        self,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        rows: Array,
+        sizes: Array,
+        count: int,
+        longest: int,
+        out: Array,
+    ) -> None: ...
+    def keep_components(
+        self,
+        indptr: Array,
+        indices: Array,
+        size: int,
+        new_indptr: Array,
+        out: Array,
+        positions: Array,
+    ) -> None: ...
+    def fill_blocks(
+        self,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        roots: Array,
+        size: int,
+        block_indptr: Array,
+        block_indices: Array,
+        blocks: Array,
+        coupled: Array,
+    ) -> None: ...
+    def invert_blocks(
+        self,
+        indptr: Array,
+        indices: Array,
+        blocks: Array,
+        size: int,
+        least: float,
+        roots: Array,
+        diagonal: Array,
+        weights: Array,
+        extremes: Array,
+    ) -> None: ...
+    def block_norms(
+        self, indptr: Array, indices: Array, blocks: Array, size: int, roots: Array, out: Array
+    ) -> None: ...
+    def l1_block_weights(
+        self,
+        indptr: Array,
+        indices: Array,
+        blocks: Array,
+        size: int,
+        roots: Array,
+        diagonal: Array,
+        weights: Array,
+    ) -> None: ...
+
+
+class Dense:
+    def fill_dense(
+        self,
+        indptr: Array,
+        indices: Array,
+        blocks: Array,
+        size: int,
+        scales: Array,
+        dense: Array,
+        columns: Array,
     ) -> None: ...

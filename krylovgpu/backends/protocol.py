@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from krylovgpu.backends.arrays import Array, Csr, DType
+from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales
 from krylovgpu.errors import DeviceError
 
 Apply: TypeAlias = Callable[[Array, Array], None]  # reads the first, writes the second
@@ -78,7 +78,7 @@ class Relaxation(NamedTuple):
     """``t = b − A x``, or ``A x`` without `b`; then ``out = step·weights·t + keep·x + back·out``.
 
     Without weights the first term is `t`. A term whose factor is zero is not read. `raw`, if
-    given, receives `t`.
+    given, receives `t`. For BSR the weights are blocks, laid out as for `multiply_blocks`.
     """
 
     b: Array = None
@@ -89,14 +89,8 @@ class Relaxation(NamedTuple):
     back: float = 0.0
 
 
-class Matrix(Protocol):
-    """A matrix in whichever layout multiplies fastest. It owns its arrays."""
-
-    def bind(self, width: int = 1) -> ApplyWithDots:
-        """For blocks of the matrix's value type, or vectors of that or of the widened one."""
-
-    def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
-        """``y = A x`` and ``magnitudes = |A| |x|``, with |Re| + |Im| for a complex number's."""
+class CycleMatrix(Protocol):
+    """A matrix in whichever layout multiplies fastest. It owns its values."""
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
         """The product, and what a multigrid cycle does with it, in one pass over the rows."""
@@ -104,8 +98,22 @@ class Matrix(Protocol):
     def to_csr(self, with_values: bool = True) -> Csr:
         """The matrix, perhaps as a view of its storage. Unwanted values may be absent."""
 
-    def set_values(self, csr: Csr) -> None:
-        """Take new values on the same pattern, in place."""
+    def set_values(self, csr: Csr, scales: Scales = UNSCALED) -> None:
+        """Take new values on the same pattern, in place. BSR takes no scales."""
+
+
+class Matrix(CycleMatrix, Protocol):
+    def bind(self, width: int = 1) -> ApplyWithDots:
+        """For blocks of the matrix's value type, or vectors of that or of the widened one."""
+
+    def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
+        """``y = A x`` and ``magnitudes = |A| |x|``, with |Re| + |Im| for a complex number's."""
+
+
+class DenseInverse(NamedTuple):
+    values: Array
+    sum_of_magnitudes: float
+    greatest: float
 
 
 @dataclass(frozen=True)
@@ -262,19 +270,33 @@ class Backend(Protocol):
     def transpose(self, csr: Csr) -> Csr: ...
 
     def transposed_positions(self, csr: Csr) -> Csr:
-        """The pattern of the transpose, whose values are positions in `csr`."""
+        """The pattern of the transpose, whose values are positions in `csr`.
 
-    def prefix_sum(self, counts: Array) -> tuple[Array, int]:
-        """The sums of the first 0, 1, ... of some 32-bit counts, and the last of these sums."""
+        Entries in column −1 are left out, though the arrays may keep their length.
+        """
+
+    def empty_pattern(self, lengths: Array, columns: int) -> Csr:
+        """Rows of these 32-bit lengths, whose indices the caller fills in."""
 
     def product_pattern(self, left: Csr, right: Csr, most_entries: int) -> Csr | None:
         """The pattern of a product, or `None` if it has more entries than that.
 
-        In products, a row of `left` may hold its columns in any order, and more than once.
+        A row of `right` may hold a column more than once.
         """
 
-    def product_values(self, left: Csr, right: Csr, pattern: Csr) -> Array:
-        """The product's values on its pattern, summed in a repeatable order."""
+    def block_product(self, left: Csr, right: Csr, pattern: Csr) -> Csr:
+        """The part of a product of BSR matrices that is on `pattern`. Column −1 is ignored."""
+
+    def triple_product(self, R: Csr, A: Csr, P: Csr, most_entries: tuple[int, int]) -> Csr | None:
+        """``R A P`` in double precision, or `None` if ``A P`` or it has more entries than that."""
+
+    def aggregate(
+        self, graph: Csr, connections: Array, strongest: Array, keys: Array
+    ) -> tuple[Array, int]:
+        """Each node's aggregate or −1, and their number; see `Strength`. It uses up `keys`."""
+
+    def invert(self, dense: Array, hermitian: bool) -> DenseInverse | None:
+        """In double precision; `None` if it is singular, or perhaps if it needs pivoting."""
 
     def levels(self, csr: Csr, lower: bool) -> Array:
         """For each row, the longest chain of rows that it waits for in a triangular solve."""
@@ -285,7 +307,11 @@ class Backend(Protocol):
         `None` if an entry then joins two rows of one colour, as one with no mirror may.
         """
 
-    def matrix(self, csr: Csr) -> Matrix: ...
+    def matrix(self, csr: Csr, dtype: DType | None = None, scales: Scales = UNSCALED) -> Matrix:
+        """`dtype` is that of `csr`, or its narrowed one."""
+
+    def block_matrix(self, bsr: Csr, dtype: DType) -> CycleMatrix:
+        """It keeps the arrays of `bsr`, and may write to its values."""
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver: ...
 

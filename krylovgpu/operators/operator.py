@@ -18,6 +18,8 @@ class Operator(ABC):
     is_hermitian = False
     is_fixed = True  # the same linear map each time, as an inner solve is not
     rounds = False  # it has the range of single precision, and is linear only to that accuracy
+    # If its results have single precision only: about their size for an input of 1, in an array.
+    single_unit: Array = None
     is_recordable = True  # it only launches kernels, always on the same buffers
     takes_blocks = True
     revision = 0  # an update that replaces those buffers raises it, and users then bind anew

@@ -7,7 +7,7 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.properties import diagonal_positions
 
-_CANDIDATES = range(2, 9)
+GUESSED_SIZES = range(2, 9)
 _SAMPLE_ROWS = 840  # a multiple of every candidate
 _SAMPLE_ENTRIES, _FEWEST_ROWS = 5000, 120  # long rows need fewer
 # A scalar stencil fills 1 / size of each block that it touches.
@@ -24,7 +24,7 @@ def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
     columns = backend.to_host(csr.indices[int(indptr[0]) : int(indptr[-1])])
     rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
     fills = {}
-    for size in _CANDIDATES:
+    for size in GUESSED_SIZES:
         entries = indptr[(len(indptr) - 1) // size * size] - indptr[0]  # in whole rows of blocks
         if csr.n % size == 0 and entries:
             keys = np.sort(rows[:entries] // size * csr.n + columns[:entries] // size)
@@ -50,11 +50,11 @@ def block_graph(backend: Backend, csr: Csr, size: int, with_diagonal: bool = Fal
 
 
 def _graph_of_any_blocks(backend: Backend, csr: Csr, size: int) -> Csr:
-    """As a product: a block's rows laid end to end, times the map from columns to blocks."""
+    """As a product that adds up the rows of each block, whose columns are those of the blocks."""
     steps, no_values = backend.xp.arange(csr.n + 1, dtype=np.int32), csr.values[:0]
-    joined = Csr(csr.indptr[::size].copy(), csr.indices, no_values, columns=csr.n)
-    owners = Csr(steps, steps[:-1] // size, no_values, columns=csr.n // size)
-    graph = backend.product_pattern(joined, owners, csr.nnz)
+    sums = Csr(steps[::size].copy(), steps[:-1], no_values, columns=csr.n)
+    merged = Csr(csr.indptr, csr.indices // size, no_values, columns=csr.n // size)
+    graph = backend.product_pattern(sums, merged, csr.nnz)
     assert graph is not None
     return graph
 

@@ -11,7 +11,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu.backends.arrays import Array, Csr, DType
-from krylovgpu.backends.cpu import level_schedule, permuting, product, structure, traits
+from krylovgpu.backends.cpu import (
+    bsr,
+    election,
+    level_schedule,
+    permuting,
+    product,
+    structure,
+    traits,
+)
 from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.finite import FiniteTest
@@ -20,8 +28,10 @@ from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
 from krylovgpu.backends.cpu.threads import Threaded, by_rows
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
+from krylovgpu.backends.dense import by_pivoting
 from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
+    DenseInverse,
     FactorPlan,
     Family,
     TriangularSolver,
@@ -104,7 +114,11 @@ class CpuBackend:
     diagonal_traits = staticmethod(traits.diagonal_traits)
     transpose = staticmethod(permuting.transpose)
     product_pattern = staticmethod(product.pattern)
-    product_values = staticmethod(product.values)
+    transposed_positions = staticmethod(permuting.transposed_positions)
+    block_product = staticmethod(bsr.product)
+    triple_product = staticmethod(product.triple)
+    aggregate = staticmethod(election.aggregate)
+    block_matrix = staticmethod(bsr.BsrMatrix)
     matrix = staticmethod(CsrMatrix)
     triangular_solver = staticmethod(Substitution)
     tridiagonal_solver = staticmethod(BandedLu)
@@ -170,13 +184,14 @@ class CpuBackend:
         position = int(firsts.min(initial=csr.nnz))
         return None if position == csr.nnz else position
 
-    def transposed_positions(self, csr: Csr) -> Csr:
-        return permuting.transpose(csr.with_values(np.arange(csr.nnz, dtype=np.int32)))
+    def empty_pattern(self, lengths: Array, columns: int) -> Csr:
+        indptr = np.zeros(len(lengths) + 1, np.int32)
+        np.cumsum(lengths, out=indptr[1:])
+        indices = np.empty(indptr[-1], np.int32)
+        return Csr.ours(indptr, indices, indices[:0], columns, None)
 
-    def prefix_sum(self, counts: Array) -> tuple[Array, int]:
-        totals = np.zeros(len(counts) + 1, np.int32)
-        np.cumsum(counts, out=totals[1:])
-        return totals, int(totals[-1])
+    def invert(self, dense: Array, hermitian: bool) -> DenseInverse | None:
+        return by_pivoting(np, dense, hermitian)
 
     def levels(self, csr: Csr, lower: bool) -> Array:
         return level_schedule.levels(csr.indptr, csr.indices, lower)

@@ -1,5 +1,6 @@
 """The way into a multigrid cycle and out of it; the twin of `cycle.cu`."""
 
+import numpy as np
 from numba import prange
 
 from krylovgpu.backends.arrays import Array
@@ -25,6 +26,29 @@ def enter(
         for i in range(first, last):
             b[i] = scales[i] * r[i]
             x[i] = factor * weights[i] * b[i]
+
+
+@threaded(reorder_sums=False)
+def enter_blocks(
+    chunks: Array,
+    wide: int,
+    r: Array,
+    scales: Array,
+    size: int,
+    weights: Array,
+    step: float,
+    b: Array,
+    x: Array,
+) -> None:
+    """The same, for weights that are blocks."""
+    factor = scales.dtype.type(step)
+    for chunk in prange(len(chunks)):
+        first, last = bounds(chunk, len(r))
+        for i in range(np.int64(first), np.int64(last)):
+            corner, total = i - i % size, x.dtype.type(0)
+            for c in range(size):
+                total += weights[c * len(r) + i] * x.dtype.type(scales[corner + c] * r[corner + c])
+            b[i], x[i] = scales[i] * r[i], factor * total
 
 
 @threaded(reorder_sums=False)

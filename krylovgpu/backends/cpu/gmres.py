@@ -32,6 +32,15 @@ def keep(partials: Array, monitor: Array, z: Array, directions: Array) -> None:
     directions[monitor[STEP]] = z
 
 
+@serial
+def keep_single(partials: Array, monitor: Array, z: Array, unit: Array, directions: Array) -> None:
+    """`z` is rounded too, so that A multiplies what has been kept."""
+    row, size, inverse = directions[monitor[STEP]], unit[0], 1 / unit[0]
+    for i in range(len(z)):
+        row[i] = inverse * z[i]
+        z[i] = size * row[i]
+
+
 @threaded(reorder_sums=True)
 def project(
     partials: Array, monitor: Array, basis: Array, u: Array, w: Array, square: Array, sums: Array
@@ -137,7 +146,9 @@ def extend(
 
 
 @threaded(reorder_sums=False)
-def combine(partials: Array, vectors: Array, weights: Array, count: int, out: Array) -> None:
+def combine(
+    partials: Array, single: int, vectors: Array, weights: Array, count: int, out: Array
+) -> None:
     for chunk in prange(len(partials)):
         first, last = bounds(chunk, len(out))
         for i in range(first, last):

@@ -6,13 +6,14 @@ needs no indices and is vectorised. Every row is still summed from left to right
 """
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numba import prange
 
-from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales, widened
 from krylovgpu.backends.cpu.common import abs1, add_up, bounds, partial_sums
-from krylovgpu.backends.cpu.threads import CHUNK_ROWS, serial, threaded
+from krylovgpu.backends.cpu.threads import CHUNK_ROWS, by_rows, even_bounds, serial, threaded
 from krylovgpu.backends.cpu.vectors import chunk_dots
 from krylovgpu.backends.protocol import ApplyWithDots, Relaxation
 
@@ -20,12 +21,16 @@ _SHORTEST_RUN = 12
 
 
 class CsrMatrix:
-    def __init__(self, csr: Csr) -> None:
-        self._csr = csr.pattern().with_values(np.empty_like(csr.values))
+    def __init__(self, csr: Csr, dtype: DType | None = None, scales: Scales = UNSCALED) -> None:
+        if csr.facts.layout is None:  # matrices on one pattern share it
+            own = csr if csr.facts.is_ours else csr.pattern()
+            csr.facts.layout = own.indptr, own.indices, _find_runs(*unsigned_arrays(own)[:2])
+        indptr, indices, self._run_lengths = csr.facts.layout
+        values = np.empty(csr.nnz, csr.dtype if dtype is None else dtype)
+        self._csr = Csr(indptr, indices, values, csr.block_hint, csr.columns)
         self._arrays = unsigned_arrays(self._csr)
-        self._run_lengths = _find_runs(*self._arrays[:2])
-        self._partials = partial_sums(csr.n, csr.dtype)
-        self.set_values(csr)
+        self._partials = partial_sums(csr.n, values.dtype)
+        self.set_values(csr, scales)
 
     def bind(self, width: int = 1) -> ApplyWithDots:
         # One build serves every use: the sums cost far less than compiling a second would.
@@ -45,17 +50,13 @@ class CsrMatrix:
         _multiply_with_magnitudes(self._partials, *stored, x, y, magnitudes)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
-        # Empty arrays stand for absent ones, so that one build serves every use.
-        xs = _by_columns(x)
-        b, raw = (
-            np.empty((len(xs), 0), x.dtype) if a is None else _by_columns(a)
-            for a in (how.b, how.raw)
-        )
-        weights = xs[0, :0] if how.weights is None else how.weights
-        stored, factors = (self._run_lengths, *self._arrays), map(x.dtype.type, how[3:])
-        _relax(
-            self._partials, *stored, xs, self._products, _by_columns(out), b, weights, raw, *factors
-        )
+        stored = (self._run_lengths, *self._arrays)
+        _relax(*self._pieces, *stored, self._products, *relaxation_arguments(x, out, how))
+
+    @cached_property
+    def _pieces(self) -> tuple[Array, Array]:
+        """A relaxation has no sums, so its threads can share long rows out more finely."""
+        return even_bounds(self._csr.n, 0 if self._run_lengths.any() else self._csr.nnz)
 
     @cached_property
     def _products(self) -> Array:
@@ -65,11 +66,23 @@ class CsrMatrix:
         if not with_values:
             return self._csr.with_values(self._csr.values[:0])
         values = np.empty_like(self._csr.values)
-        _transpose_runs(self._run_lengths, self._arrays[0], self._csr.values, values, False)
+        _from_runs(self._run_lengths, self._arrays[0], self._csr.values, values)
         return self._csr.with_values(values)
 
-    def set_values(self, csr: Csr) -> None:
-        _transpose_runs(self._run_lengths, self._arrays[0], csr.values, self._csr.values, True)
+    def set_values(self, csr: Csr, scales: Scales = UNSCALED) -> None:
+        factors = (np.empty(0, widened(csr.dtype)) if each is None else each for each in scales)
+        stored = (self._run_lengths, *self._arrays)
+        by_rows(len(self._partials), csr.nnz, _fill_chunks, *stored, csr.values, *factors)
+
+
+def relaxation_arguments(x: Array, out: Array, how: Relaxation) -> tuple[Any, ...]:
+    """Those of `finish_rows`, by columns. Absent arrays are empty, so that one build serves all."""
+    xs = _by_columns(x)
+    b, raw = (
+        np.empty((len(xs), 0), x.dtype) if a is None else _by_columns(a) for a in (how.b, how.raw)
+    )
+    weights = xs[0, :0] if how.weights is None else how.weights.reshape(-1)
+    return xs, _by_columns(out), b, weights, raw, *map(x.dtype.type, how[3:])
 
 
 def _by_columns(vectors: Array) -> Array:
@@ -98,16 +111,41 @@ def _find_runs(indptr: Array, indices: Array) -> Array:
 
 
 @serial
-def _transpose_runs(lengths: Array, indptr: Array, source: Array, out: Array, store: bool) -> None:
+def _fill_chunks(
+    chunks: tuple[int, int],
+    lengths: Array,
+    indptr: Array,
+    indices: Array,
+    out: Array,
+    source: Array,
+    row_scales: Array,
+    column_scales: Array,
+) -> None:
+    row, end = chunks[0] * CHUNK_ROWS, min(chunks[1] * CHUNK_ROWS, len(lengths))
+    while row < end:
+        rows = np.uint64(max(1, int(np.int64(lengths[row]))))
+        first, width = np.uint64(indptr[row]), np.uint64(indptr[row + 1] - indptr[row])
+        for i in range(rows):
+            factor = row_scales[np.uint64(row) + i] if len(row_scales) else 1.0
+            for j in range(width):
+                k = first + i * width + j
+                value = factor * source[k]
+                out[first + j * rows + i] = (
+                    value * column_scales[indices[k]] if len(column_scales) else value
+                )
+        row += np.int64(rows)
+
+
+@serial
+def _from_runs(lengths: Array, indptr: Array, source: Array, out: Array) -> None:
     row = 0
     while row < len(lengths):
-        rows = max(1, int(np.int64(lengths[row])))
+        rows = np.uint64(max(1, int(np.int64(lengths[row]))))
         first, width = np.uint64(indptr[row]), np.uint64(indptr[row + 1] - indptr[row])
-        slow, fast = (width, np.uint64(rows)) if store else (np.uint64(rows), width)
-        for i in range(slow):
-            for j in range(fast):
-                out[first + i * fast + j] = source[first + j * slow + i]
-        row += rows
+        for i in range(rows):
+            for j in range(width):
+                out[first + i * width + j] = source[first + j * rows + i]
+        row += np.int64(rows)
 
 
 @threaded(reorder_sums=False)
@@ -190,13 +228,14 @@ def _magnitudes_of_rows(
 
 @threaded(reorder_sums=False)
 def _relax(
-    chunks: Array,
+    pieces: Array,
+    starts: Array,
     run_lengths: Array,
     indptr: Array,
     indices: Array,
     values: Array,
-    x: Array,
     t: Array,
+    x: Array,
     out: Array,
     b: Array,
     weights: Array,
@@ -205,15 +244,15 @@ def _relax(
     keep: float,
     back: float,
 ) -> None:
-    for chunk in prange(len(chunks)):
-        first, last = bounds(chunk, len(t))
+    for piece in prange(len(pieces)):
+        first, last = starts[piece], starts[np.int64(piece) + 1]
         for j in range(len(x)):
             _multiply_rows(first, last, run_lengths, indptr, indices, values, x[j], t)
-            _finish_rows(first, last, x[j], t, out[j], b[j], weights, raw[j], step, keep, back)
+            finish_rows(first, last, x[j], t, out[j], b[j], weights, raw[j], step, keep, back)
 
 
 @serial
-def _finish_rows(
+def finish_rows(
     first: np.uint64,
     last: np.uint64,
     x: Array,

@@ -1,7 +1,5 @@
 """New patterns from old: permutations, triangles, transposes and graphs of blocks."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -18,8 +16,31 @@ def permute(csr: Csr, order: Array, position: Array) -> Csr:
 
 
 def transpose(csr: Csr) -> Csr:
-    by_columns = sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.width)).tocsc()
-    return replace(from_scipy(by_columns), columns=csr.n)
+    sources = transposed_positions(csr)
+    values = csr.values.take(sources.values, axis=0)
+    return sources.with_values(values if values.ndim == 1 else values.swapaxes(1, 2).copy())
+
+
+def transposed_positions(csr: Csr) -> Csr:
+    ends = np.zeros(csr.width + 2, np.int32)
+    rows, positions = np.empty_like(csr.indices), np.empty_like(csr.indices)
+    _transpose(csr.indptr, csr.indices, ends, rows, positions)
+    return Csr.ours(ends[:-1], rows, positions, csr.n, None)
+
+
+@serial
+def _transpose(indptr: Array, indices: Array, ends: Array, rows: Array, positions: Array) -> None:
+    """Column j is counted two places on, so that filling it leaves its start in ``ends[j]``."""
+    for column in indices:
+        ends[np.uint32(column + 2)] += column >= 0
+    for column in range(1, len(ends)):
+        ends[column] += ends[column - 1]
+    for row in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            if indices[k] >= 0:
+                slot = np.uint32(indices[k] + 1)
+                at = np.uint32(ends[slot])
+                rows[at], positions[at], ends[slot] = row, k, at + 1
 
 
 def from_scipy(matrix: sp.csr_array) -> Csr:

@@ -1,122 +1,128 @@
-"""Products of two sparse matrices: the pattern once, and the values as often as they change."""
+"""Products of sparse matrices in one pass, by Gustavson's method."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.cpu.common import chunk_count
-from krylovgpu.backends.cpu.matrix import unsigned_arrays
-from krylovgpu.backends.cpu.threads import serial, thread_shares, threaded
+from krylovgpu.backends.cpu.threads import Rows, by_rows, in_parallel, serial, shares_of
 
 _LONGEST_INSERTION_SORT = 48
+_SAMPLES_A_SHARE = 256
+
+
+class _Rows(NamedTuple):
+    """Rows that lie anywhere in `indices`, with their entries in any order. Values may be empty."""
+
+    starts: Array
+    ends: Array
+    indices: Array
+    values: Array
+
+    @classmethod
+    def of(cls, csr: Csr, values: Array) -> "_Rows":
+        indptr = csr.indptr.view(np.uint32)
+        return cls(indptr[:-1], indptr[1:], csr.indices.view(np.uint32), values)
 
 
 def pattern(left: Csr, right: Csr, most_entries: int) -> Csr | None:
-    factors = (*unsigned_arrays(left)[:2], *unsigned_arrays(right)[:2], right.width)
-    ends = np.zeros(left.n + 1, np.int64)
-    _pattern(_shares(left), *factors, ends, np.empty(0, np.uint32))
-    np.cumsum(ends, out=ends)
-    if ends[-1] > most_entries:
-        return None
-    indices = np.empty(ends[-1], np.int32)
-    _pattern(_shares(left), *factors, ends, indices.view(np.uint32))
-    return Csr(ends.astype(np.int32), indices, indices[:0], columns=right.width)
+    factors = (_Rows.of(csr, np.empty(0)) for csr in (left, right))
+    rows = _multiply(*factors, right.width, most_entries)  # type: ignore[call-arg]
+    return rows and _in_order(rows, right.width)
 
 
-def values(left: Csr, right: Csr, pattern: Csr) -> Array:
-    out = np.empty(pattern.nnz, left.dtype)
-    factors = (unsigned_arrays(left), unsigned_arrays(right), right.width)
-    _values(_shares(left), *factors, unsigned_arrays(pattern.with_values(out)))
-    return out
+def triple(R: Csr, A: Csr, P: Csr, most_entries: tuple[int, int]) -> Csr | None:
+    rows = _multiply(_Rows.of(A, A.values), _Rows.of(P, P.values), P.width, most_entries[0])
+    rows = rows and _multiply(_Rows.of(R, R.values), rows, P.width, most_entries[1])
+    return rows and _in_order(rows, P.width)
 
 
-def _shares(left: Csr) -> Array:
-    """Each share of the rows needs an array as wide as the product, so there are few."""
-    return thread_shares()[: chunk_count(left.nnz // 16) + 1]
-
-
-@threaded(reorder_sums=False)
-def _pattern(
-    shares: Array,
-    left_indptr: Array,
-    left_indices: Array,
-    right_indptr: Array,
-    right_indices: Array,
-    width: int,
-    ends: Array,
-    indices: Array,
-) -> None:
-    for share in prange(len(shares)):
-        rows = _share_of(np.int64(share), len(shares), len(ends) - 1)
-        _gather(rows, left_indptr, left_indices, right_indptr, right_indices, width, ends, indices)
-
-
-@serial
-def _share_of(share: int, shares: int, n: int) -> tuple[int, int]:
-    return share * n // shares, (share + 1) * n // shares
+def _multiply(left: _Rows, right: _Rows, width: int, most_entries: int) -> _Rows | None:
+    """Each thread gets room by a sample of its rows. If one runs out, the exact need is known."""
+    n, has_values = len(left.starts), len(left.values) > 0
+    shares, factors = shares_of(n, 4 * len(left.indices)), (tuple(left), tuple(right), width)
+    starts, ends = np.empty(n, np.uint32), np.empty(n, np.uint32)
+    rooms, nowhere = [], (starts, ends, left.indices[:0], left.values[:0])
+    for first, end in shares:
+        stride = (end - first) // _SAMPLES_A_SHARE | 1
+        sampled = _gather((first, end), stride, *factors, nowhere, (0, 0))
+        rooms.append(min(int(1.1 * stride * sampled), max(0, most_entries) // len(shares)))
+    while True:
+        bounds = np.cumsum([0, *rooms]).tolist()
+        values = np.empty(bounds[-1] * has_values, left.values.dtype)
+        out = (starts, ends, np.empty(bounds[-1], np.uint32), values)
+        calls = [
+            (rows, 1, *factors, out, tuple(bounds[k : k + 2])) for k, rows in enumerate(shares)
+        ]
+        needs = in_parallel(_gather, calls)
+        if sum(needs) > most_entries:
+            return None
+        if all(need <= room for need, room in zip(needs, rooms, strict=True)):
+            return _Rows(*out)
+        rooms = needs
+        del out, values, calls
 
 
 @serial
 def _gather(
-    rows: tuple[int, int],
-    left_indptr: Array,
-    left_indices: Array,
-    right_indptr: Array,
-    right_indices: Array,
-    width: int,
-    ends: Array,
-    indices: Array,
-) -> None:
-    """With no room in `indices`, count each row's columns into `ends`; else write them in order."""
+    rows: Rows, stride: int, left: Array, right: Array, width: int, out: Array, room: Rows
+) -> int:
+    """Writes the rows that fit into `room`, and returns the number of entries in all."""
+    left_starts, left_ends, left_indices, left_values = left
+    right_starts, right_ends, right_indices, right_values = right
+    starts, ends, indices, values = out
     seen_by, found = np.zeros(width, np.int32), np.empty(width + 1, np.uint32)
-    for row in range(rows[0], rows[1]):
+    sums, used = np.zeros(width if len(values) else 0, values.dtype), room[0]
+    for row in range(rows[0], rows[1], stride):
         count = np.uint64(0)
-        for k in range(left_indptr[row], left_indptr[row + 1]):
+        for k in range(left_starts[row], left_ends[row]):
             middle = left_indices[k]
-            for at in range(right_indptr[middle], right_indptr[middle + np.uint32(1)]):
+            factor = left_values[k] if len(sums) else values.dtype.type(0)
+            for at in range(right_starts[middle], right_ends[middle]):
                 column = found[count] = right_indices[at]
                 count += np.uint64(seen_by[column] != row + 1)
                 seen_by[column] = row + 1
-        if len(indices):
-            _write_sorted(found, np.int64(count), indices, ends[row])
-        else:
-            ends[row + 1] = count
+                if len(sums):
+                    sums[column] += factor * right_values[at]
+        first, used = np.uint64(used), used + np.int64(count)
+        starts[row], ends[row] = first, used
+        for k in range(count if used <= room[1] else np.uint64(0)):
+            indices[first + k] = found[k]
+            if len(sums):
+                values[first + k], sums[found[k]] = sums[found[k]], 0
+    return used - room[0]
+
+
+def _in_order(rows: _Rows, width: int) -> Csr:
+    indptr = np.zeros(len(rows.starts) + 1, np.int32)
+    np.cumsum(rows.ends - rows.starts, out=indptr[1:])
+    indices = np.empty(indptr[-1], np.int32)
+    values = np.empty(len(indices) if len(rows.values) else 0, rows.values.dtype)
+    by_rows(len(rows.starts), 4 * len(indices), _sort, tuple(rows), indptr, indices, values)
+    return Csr.ours(indptr, indices, values, width, None)
 
 
 @serial
-def _write_sorted(found: Array, count: int, out: Array, first: int) -> None:
+def _sort(rows: Rows, loose: Array, indptr: Array, indices: Array, values: Array) -> None:
     """Shell sort, which for short rows is insertion sort; NumPy's takes seconds to compile."""
-    gap = 1 if count <= _LONGEST_INSERTION_SORT else count // 3
-    while gap:
-        for k in range(gap, count):
-            column, position = found[k], k
-            while position >= gap and found[position - gap] > column:
-                found[position] = found[position - gap]
-                position -= gap
-            found[position] = column
-        gap = 0 if gap == 1 else max(1, gap * 4 // 11)
-    for k in range(count):
-        out[first + k] = found[k]
-
-
-@threaded(reorder_sums=False)
-def _values(shares: Array, left: Array, right: Array, width: int, out: Array) -> None:
-    for share in prange(len(shares)):
-        _sum_rows(_share_of(np.int64(share), len(shares), len(out[0]) - 1), left, right, width, out)
-
-
-@serial
-def _sum_rows(rows: tuple[int, int], left: Array, right: Array, width: int, out: Array) -> None:
-    (left_indptr, left_indices, left_values), (right_indptr, right_indices, right_values) = (
-        left,
-        right,
-    )
-    indptr, indices, values = out
-    sums = np.zeros(width, values.dtype)
-    for row in range(rows[0], rows[1]):
-        for k in range(left_indptr[row], left_indptr[row + 1]):
-            middle, factor = left_indices[k], left_values[k]
-            for at in range(right_indptr[middle], right_indptr[middle + np.uint32(1)]):
-                sums[right_indices[at]] += factor * right_values[at]
-        for k in range(indptr[row], indptr[row + 1]):
-            values[k], sums[indices[k]] = sums[indices[k]], 0
+    starts, ends, old_indices, old_values = loose
+    keys = np.empty(0, np.int64)  # a column, then its position
+    for row in range(*rows):
+        first, count = np.int64(starts[row]), np.int64(ends[row]) - np.int64(starts[row])
+        if count > len(keys):
+            keys = np.empty(2 * count, np.int64)
+        for k in range(count):
+            keys[k] = np.int64(old_indices[first + k]) << 32 | k
+        gap = 1 if count <= _LONGEST_INSERTION_SORT else count // 3
+        while gap:
+            for k in range(gap, count):
+                key, position = keys[k], k
+                while position >= gap and keys[position - gap] > key:
+                    keys[position] = keys[position - gap]
+                    position -= gap
+                keys[position] = key
+            gap = 0 if gap == 1 else max(1, gap * 4 // 11)
+        for k in range(count):
+            indices[indptr[row] + k] = keys[k] >> 32
+            if len(values):
+                values[indptr[row] + k] = old_values[first + (keys[k] & 0xFFFFFFFF)]

@@ -1,6 +1,7 @@
 """The tentative prolongator and its smoothing; the twin of `prolongation.cu`.
 
-Modes are the columns of an array that is `width` wide. Empty `connections` mean all are strong.
+Modes are the columns of an array that is `width` wide. An empty array stands for an absent one.
+Rows of more than `longest` entries are not smoothed.
 """
 
 import math
@@ -8,8 +9,19 @@ import math
 import numpy as np
 
 from krylovgpu.backends.arrays import Array
-from krylovgpu.backends.cpu.common import abs2, entries, quotient
-from krylovgpu.backends.cpu.threads import Rows, serial
+from krylovgpu.backends.cpu.common import Scalar, entries, quotient
+from krylovgpu.backends.cpu.threads import Rows, inlined, serial
+
+
+@inlined
+def _projection(
+    members: Array, span: range, sizes: Array, basis: Array, onto: int, c: int
+) -> Scalar:
+    total = basis.dtype.type(0)
+    for k in span:
+        size = sizes[members[k]].real if len(sizes) else 1.0
+        total += (size * basis[members[k], onto]).conjugate() * (size * basis[members[k], c])
+    return total
 
 
 @serial
@@ -20,51 +32,87 @@ def orthonormalize(
     width: int,
     least_square: float,
     modes: Array,
+    sizes: Array,
+    basis: Array,
     coarse_modes: Array,
 ) -> None:
-    """Gram-Schmidt within each aggregate: Q replaces `modes`, and R goes to `coarse_modes`.
+    """Gram-Schmidt within each aggregate: modes = basis · coarse_modes, with unit sizes · basis.
 
     A mode that keeps less than `least_square` of its squared norm becomes zero.
     """
     for aggregate in range(*rows):
+        span, corner = entries(indptr, aggregate), aggregate * width
         for c in range(width):
-            before = after = 0.0
-            for k in entries(indptr, aggregate):
-                before += abs2(modes[members[k], c])
+            for k in span:
+                basis[members[k], c] = modes[members[k], c]
+            before = _projection(members, span, sizes, basis, c, c).real
             for earlier in range(c):
-                share = modes.dtype.type(0)
-                for k in entries(indptr, aggregate):
-                    share += modes[members[k], earlier].conjugate() * modes[members[k], c]
-                for k in entries(indptr, aggregate):
-                    modes[members[k], c] -= share * modes[members[k], earlier]
-                coarse_modes[aggregate * width + earlier, c] = share
-            for k in entries(indptr, aggregate):
-                after += abs2(modes[members[k], c])
+                share = _projection(members, span, sizes, basis, earlier, c)
+                for k in span:
+                    basis[members[k], c] -= share * basis[members[k], earlier]
+                coarse_modes[corner + earlier, c], coarse_modes[corner + c, earlier] = share, 0
+            after = _projection(members, span, sizes, basis, c, c).real if c else before
             norm = math.sqrt(after) if after > least_square * before else 0.0
-            for k in entries(indptr, aggregate):
-                modes[members[k], c] *= quotient(1.0, norm)
-            coarse_modes[aggregate * width + c, c] = norm
+            for k in span:
+                basis[members[k], c] *= quotient(1.0, norm)
+            coarse_modes[corner + c, c] = norm
+
+
+@inlined
+def _sort(items: Array, first: int, end: int) -> None:
+    for k in range(first + 1, end):
+        item, position = items[k], k
+        while position > first and items[position - 1] > item:
+            items[position] = items[position - 1]
+            position -= 1
+        items[position] = item
+
+
+@inlined
+def _reach(
+    i: int,
+    indptr: Array,
+    indices: Array,
+    connections: Array,
+    longest: int,
+    aggregates: Array,
+    seen_by: Array,
+    found: Array,
+) -> int:
+    """Lists the aggregates of a row and of its strong neighbours. `seen_by` is one place ahead."""
+    found[0], count = aggregates[i], int(aggregates[i] >= 0)
+    seen_by[0] = seen_by[aggregates[i] + 1] = i
+    if indptr[i + 1] - indptr[i] <= longest:
+        for k in entries(indptr, i):
+            is_strong = len(connections) == 0 or connections[k] != 0
+            slot = np.uint32((aggregates[np.uint32(indices[k])] + 1) * is_strong)
+            found[np.uint32(count)] = np.int32(slot) - 1
+            count += seen_by[slot] != i
+            seen_by[slot] = i
+    return count
 
 
 @serial
-def reach(
+def list_reached(
     rows: Rows,
     indptr: Array,
     indices: Array,
     connections: Array,
     longest: int,
     aggregates: Array,
+    p_indptr: Array,
     out: Array,
 ) -> None:
-    """The aggregate that each entry brings into its row of P; for weak ones, the row's own.
-
-    Rows of more than `longest` entries are not smoothed.
-    """
+    """The columns of each row of P or, with no `p_indptr`, their number."""
+    seen_by, found = np.full((2, aggregates.max() + 2), -1, np.int32)
     for i in range(*rows):
-        is_smoothed = indptr[i + 1] - indptr[i] <= longest
-        for k in entries(indptr, i):
-            is_strong = is_smoothed and (len(connections) == 0 or connections[k] != 0)
-            out[k] = aggregates[indices[k]] if is_strong else aggregates[i]
+        count = _reach(i, indptr, indices, connections, longest, aggregates, seen_by, found)
+        if len(p_indptr):
+            _sort(found, 0, count)
+            for k in range(count):
+                out[p_indptr[i] + k] = found[k]
+        else:
+            out[i] = count
 
 
 @serial
@@ -76,8 +124,7 @@ def smooth(
     connections: Array,
     longest: int,
     aggregates: Array,
-    width: int,
-    modes: Array,
+    mode: Array,
     basis: Array,
     weights: Array,
     damping: float,
@@ -87,21 +134,49 @@ def smooth(
 ) -> None:
     """P = (I − damping · weights · F) T, where T holds `basis` and F the strong part of A.
 
-    Weak entries are moved to F's diagonal in such a way that F and A agree on the one mode.
+    Weak entries are moved to F's diagonal in such a way that F and A agree on the mode.
     """
-    sums = np.zeros(((aggregates.max() + 1) * width), out.dtype)
+    seen_by, found = np.full((2, aggregates.max() + 2), -1, np.int32)
+    sums = np.zeros(len(found), out.dtype)  # also one place ahead
     for i in range(*rows):
-        factor, lumped = -damping * weights[i], out.dtype.type(0)
+        count = _reach(i, indptr, indices, connections, longest, aggregates, seen_by, found)
+        _sort(found, 0, count)
+        factor, home, lumped = -damping * weights[i], aggregates[i] + 1, out.dtype.type(0)
         if indptr[i + 1] - indptr[i] <= longest:
             for k in entries(indptr, i):
-                j = np.uint32(indices[k])
-                if len(connections) and connections[k] == 0:
-                    lumped += values[k] * modes[j, 0]
-                    continue
+                j, is_strong = np.uint32(indices[k]), connections[k] != 0
+                sums[np.uint32((aggregates[j] + 1) * is_strong)] += factor * values[k] * basis[j]
+                lumped += values[k] * mode[j] * (not is_strong)
+        sums[home] += (1 + factor * quotient(lumped, mode[i])) * basis[i]
+        for k in range(count):
+            at, slot = p_indptr[i] + k, found[k] + 1
+            p_indices[at], out[at], sums[slot] = found[k], sums[slot], 0
+
+
+@serial
+def smooth_blocks(
+    rows: Rows,
+    p_indptr: Array,
+    p_indices: Array,
+    products: Array,
+    indptr: Array,
+    longest: int,
+    aggregates: Array,
+    size: int,
+    width: int,
+    basis: Array,
+    weights: Array,
+    damping: float,
+    out: Array,
+) -> None:
+    """P = T − damping · weights · products, where T holds `basis` and the products are A T."""
+    for i in range(*rows):
+        terms = size if indptr[i + 1] - indptr[i] <= longest else 0
+        for k in entries(p_indptr, i):
+            for r in range(size):
                 for c in range(width):
-                    sums[aggregates[j] * width + c] += factor * values[k] * basis[j, c]
-        own_share = 1 + factor * quotient(lumped, modes[i, 0])
-        for c in range(width):
-            sums[aggregates[i] * width + c] += own_share * basis[i, c]
-        for p in entries(p_indptr, i):
-            out[p], sums[p_indices[p]] = sums[p_indices[p]], 0
+                    total = out.dtype.type(0)
+                    for m in range(terms):
+                        total += weights[m, i * size + r] * products[k, m, c]
+                    own = basis[i * size + r, c] if p_indices[k] == aggregates[i] else 0
+                    out[k, r, c] = own - damping * total

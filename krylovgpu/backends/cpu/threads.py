@@ -3,7 +3,7 @@
 import os
 import platform
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -22,6 +22,7 @@ Rows: TypeAlias = tuple[int, int]  # the first and the end
 CHUNK_ROWS = 2048
 _THREADED_FROM_CHUNKS = 8
 _ENTRIES_A_THREAD = 300_000  # fewer do not pay for starting it
+_ENTRIES_A_PIECE = 8192
 _SPINS = 5000  # with fewer, threads can fall asleep between kernels, and waking them is slow
 
 # Numba's fallback threading layer aborts the process when two threads launch kernels at once.
@@ -100,15 +101,29 @@ def thread_shares() -> Array:
     return np.empty(max(_THREADED_FROM_CHUNKS, thread_count()))
 
 
-def by_rows(n: int, entries: int, kernel: Callable[..., None], *arguments: Any) -> None:
-    """Share a serial kernel's rows out among threads, which spares it a second build."""
+def even_bounds(n: int, entries: int) -> tuple[Array, Array]:
+    """The first argument for a threaded kernel, and the bounds of its pieces of `n` rows."""
+    rows = min(CHUNK_ROWS, n * _ENTRIES_A_PIECE // entries + 1) if entries else CHUNK_ROWS
+    bounds = np.append(np.arange(0, n, rows), n).astype(np.uint64)
+    return np.empty(len(bounds) - 1), bounds
+
+
+def shares_of(n: int, entries: int) -> list[Rows]:
     count = min(_threads, 1 + entries // _ENTRIES_A_THREAD)
-    if count == 1:
-        kernel((0, n), *arguments)
-        return
-    shares = pairwise(n * k // count for k in range(count + 1))
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(lambda rows: kernel(rows, *arguments), shares))
+    return list(pairwise(n * k // count for k in range(count + 1)))
+
+
+def in_parallel(kernel: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """A thread for each call of a serial kernel, which spares it a second build."""
+    if len(calls) == 1:
+        return [kernel(*calls[0])]
+    with ThreadPoolExecutor(len(calls) - 1) as pool:
+        others = [pool.submit(kernel, *arguments) for arguments in calls[1:]]
+        return [kernel(*calls[0]), *(other.result() for other in others)]
+
+
+def by_rows(n: int, entries: int, kernel: Callable[..., None], *arguments: Any) -> None:
+    in_parallel(kernel, [(rows, *arguments) for rows in shares_of(n, entries)])
 
 
 class Threaded:

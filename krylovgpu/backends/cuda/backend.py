@@ -11,12 +11,16 @@ from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
 from krylovgpu.backends.cuda import (
     coloring,
     counting,
+    election,
+    inverse,
     level_schedule,
     permuting,
     product,
     substitution,
     traits,
+    transpose,
 )
+from krylovgpu.backends.cuda.bsr import BsrMatrix
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
 from krylovgpu.backends.cuda.cusparse.tridiagonal import Gtsv
@@ -51,9 +55,15 @@ class CudaBackend:
 
     pinned_buffer = staticmethod(PinnedBuffer)
     finite_test = staticmethod(FiniteTest)
-    transposed_positions = staticmethod(counting.transposed_positions)
+    transposed_positions = staticmethod(transpose.positions)
+    transpose = staticmethod(transpose.matrix)
+    empty_pattern = staticmethod(counting.empty_pattern)
     product_pattern = staticmethod(product.pattern)
-    product_values = staticmethod(product.values)
+    block_product = staticmethod(product.of_blocks)
+    triple_product = staticmethod(product.triple)
+    aggregate = staticmethod(election.aggregate)
+    invert = staticmethod(inverse.invert)
+    block_matrix = staticmethod(BsrMatrix)
     levels = staticmethod(level_schedule.levels)
     color_order = staticmethod(coloring.color_order)
     permute = staticmethod(permuting.permute)
@@ -161,13 +171,6 @@ class CudaBackend:
         kernels.first_asymmetry(*test, first)
         position = first.item()
         return None if position == MAX_ENTRIES else position
-
-    def transpose(self, csr: Csr) -> Csr:
-        sources = counting.transposed_positions(csr)
-        return sources.with_values(csr.values[sources.values])
-
-    def prefix_sum(self, counts: Array) -> tuple[Array, int]:
-        return counting.prefix_sum(counts)[:2]
 
     def triangular_solver(self, csr: Csr, layout: TriangleLayout) -> TriangularSolver:
         ours = None if layout.method == "cusparse" else substitution.analyse(csr, layout)

@@ -1,7 +1,9 @@
 """Compiling kernel files and launching their kernels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -13,6 +15,8 @@ from krylovgpu.backends.cuda import disk_cache, sources
 
 NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices alone
 _SCRATCH_HEADER_BYTES = 16
+_BLOCK = (sources.THREADS,)
+_is_rehearsal = ContextVar("is_rehearsal", default=False)
 
 disk_cache.survive_disk_faults()
 
@@ -22,6 +26,16 @@ def as_struct(*fields: Array) -> Array:
     words = [field.data.ptr if isinstance(field, cupy.ndarray) else field or 0 for field in fields]
     layout = [(f"field{k}", np.uint64) for k in range(len(words))]
     return np.array([tuple(words)], layout)[0]  # as a scalar, it halves the cost of a launch
+
+
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """Kernels are compiled and loaded, but not launched."""
+    token = _is_rehearsal.set(True)
+    try:
+        yield
+    finally:
+        _is_rehearsal.reset(token)
 
 
 @cache
@@ -54,6 +68,8 @@ class Kernels:
     for each of the `width` columns of a block of vectors.
     """
 
+    _is_cooperative = False
+
     def __init__(
         self, family: str, n: int, dtype: DType, sums: int = 0, width: int = 1, **defines: object
     ) -> None:
@@ -70,18 +86,24 @@ class Kernels:
             raise AttributeError(name)
         function, resident_blocks = _function(self._module, name, self._device)
         grid, leading = (min(self.most_blocks, resident_blocks),), self._leading
+        is_cooperative = self._is_cooperative
 
         def launch(*arguments: Any) -> None:
-            values = [0 if argument is None else argument for argument in arguments]
-            function(grid, (sources.THREADS,), (*leading, *values))
+            if not _is_rehearsal.get():
+                values = [0 if argument is None else argument for argument in arguments]
+                function(grid, _BLOCK, (*leading, *values), 0, None, is_cooperative)
 
         setattr(self, name, launch)
         return launch
 
 
+def lane_bits_for(wanted: float) -> int:
+    return min(5, math.ceil(math.log2(max(wanted, 1))))
+
+
 def lanes_for(wanted: float) -> int:
     """The power of two from 1 to 32 that is next above `wanted`."""
-    return 1 << min(5, math.ceil(math.log2(max(wanted, 1))))
+    return 1 << lane_bits_for(wanted)
 
 
 class RowKernels(Kernels):
@@ -90,3 +112,12 @@ class RowKernels(Kernels):
     def __init__(self, family: str, rows: int, dtype: DType, lanes: int) -> None:
         super().__init__(family, rows * lanes, dtype)
         self._leading += (lanes.bit_length() - 1,)
+
+
+class GridKernels(Kernels):
+    """For one cooperative launch of up to `threads` threads; see `grid.cuh`."""
+
+    _is_cooperative = True
+
+    def __init__(self, family: str, threads: int, dtype: DType) -> None:
+        super().__init__(family, threads, dtype, sums=1)

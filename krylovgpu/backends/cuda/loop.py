@@ -8,7 +8,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cuda import graph
-from krylovgpu.backends.cuda.launch import Kernels
+from krylovgpu.backends.cuda.launch import Kernels, rehearsal
 from krylovgpu.backends.cuda.sources import MONITOR_WORDS
 from krylovgpu.backends.protocol import Goal, Outcome, Steps
 
@@ -58,7 +58,8 @@ class DeviceLoop:
         if is_recordable and refusal:
             self._leave_graph(refusal)
         elif is_recordable:
-            step()  # loads every kernel, and lets libraries do their one-time work, unrecorded
+            with rehearsal():  # buffers are made, and libraries do their one-time work, unrecorded
+                step()
             try:
                 self._graph = graph.record(self._record_step)
             except graph.Refused as error:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, Csr, DType, widened, width_of
+from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales, widened, width_of
 from krylovgpu.backends.cuda.counting import prefix_sum
-from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, as_struct, lanes_for
+from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, as_struct, lanes_for
 from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.protocol import ApplyWithDots, Matrix, Relaxation
 
@@ -25,29 +25,67 @@ _SLICED_LAYOUTS: dict[str, dict[str, Any]] = {
 }
 
 
-def store(csr: Csr) -> Matrix:
+class _Slices(NamedTuple):
+    """The fields of `Slices` in `sliced.cu` that come before its values, and those after them."""
+
+    name: str
+    rows: tuple[Array, Array]
+    columns: tuple[Array, ...]
+
+
+class _Rows(NamedTuple):
+    indptr: Array
+    indices: Array
+    longest: int
+
+
+def store(csr: Csr, dtype: DType | None = None, scales: Scales = UNSCALED) -> Matrix:
+    """Matrices on one pattern share its layout."""
+    layout, is_new = csr.facts.layout or _choose_layout(csr), csr.facts.layout is None
+    dtype = csr.dtype if dtype is None else dtype
+    matrix: Matrix
+    if isinstance(layout, _Slices):
+        matrix = SlicedMatrix(csr, dtype, layout, is_new)
+    else:
+        matrix = CsrMatrix(csr, dtype, layout)
+    csr.facts.layout = layout
+    matrix.set_values(csr, scales)
+    return matrix
+
+
+def _choose_layout(csr: Csr) -> _Slices | _Rows:
     """Slices where a thread a row fills the device and keeps half of each warp busy, else CSR."""
     fills_device = csr.nnz > 0 and csr.n >= min(4096 * csr.mean_length, 200_000)
+    if not fills_device and csr.facts.longest_row is not None:
+        return _by_rows(csr, csr.facts.longest_row)
     kernels = Kernels("structure", csr.n, NO_VALUES)
     report = Report(kernels.most_blocks, 4)
+    may_have_diagonals = fills_device and not (csr.facts.is_ours and csr.n != csr.width)
     kernels.measure_rows(
-        csr.indptr, csr.indices, _MOST_DIAGONALS_COUNTED * fills_device, report.pointer
+        csr.indptr, csr.indices, _MOST_DIAGONALS_COUNTED * may_have_diagonals, report.pointer
     )
     figures = report.read()
     longest_row, bandwidth = figures[:, :2].max(axis=0).tolist()
     widths, least_diagonals = figures[:, 2:].sum(axis=0).tolist()
     is_even = longest_row <= _LONGEST_SLICED_ROW and widths * _SLICE_ROWS <= 2 * csr.nnz
     if not (fills_device and is_even):
-        return CsrMatrix(csr, longest_row)
-    if least_diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
+        return _by_rows(csr, longest_row)
+    rows = cupy.empty(_slice_count(csr), np.int32), cupy.empty(csr.n, np.uint8)
+    if may_have_diagonals and least_diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
         counts = cupy.empty(_slice_count(csr), np.int32)
         kernels.diagonals_of_slices(csr.indptr, csr.indices, counts)
         firsts, diagonals, *_ = prefix_sum(counts)
         if diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
-            return SlicedMatrix(csr, "diagonals", cupy.empty(diagonals, np.int64), firsts)
+            return _Slices("diagonals", rows, (cupy.empty(diagonals, np.int64), firsts))
     narrow = bandwidth <= np.iinfo(np.int16).max
     offsets = cupy.empty(csr.nnz, np.int16 if narrow else np.int32)
-    return SlicedMatrix(csr, "short" if narrow else "int", offsets)
+    return _Slices("short" if narrow else "int", rows, (offsets,))
+
+
+def _by_rows(csr: Csr, longest_row: int) -> _Rows:
+    if csr.facts.is_ours:
+        return _Rows(csr.indptr, csr.indices, longest_row)
+    return _Rows(csr.indptr.copy(), csr.indices.copy(), longest_row)
 
 
 def _slice_count(csr: Csr) -> int:
@@ -82,19 +120,18 @@ def _lanes(for_one_vector: int, width: int) -> int:
 
 
 class SlicedMatrix:
-    """See `sliced.cu`, whose `Slices` ends with `columns`. It takes no more memory than CSR."""
+    """See `sliced.cu`. It takes no more memory than CSR."""
 
-    def __init__(self, csr: Csr, layout: str, *columns: Array) -> None:
-        self._lengths, self._values = cupy.empty(csr.n, np.uint8), cupy.empty_like(csr.values)
-        starts = cupy.empty(_slice_count(csr), np.int32)
-        self._arrays = (starts, self._lengths, self._values, *columns)
+    def __init__(self, csr: Csr, dtype: DType, layout: _Slices, is_new: bool) -> None:
+        self._lengths, self._values = layout.rows[1], cupy.empty(csr.nnz, dtype)
+        self._arrays = (*layout.rows, self._values, *layout.columns)
         self._slices, self._width, n = as_struct(*self._arrays), csr.columns, csr.n
-        self.layout, defines = layout, _SLICED_LAYOUTS[layout]
+        self.layout, defines = layout.name, _SLICED_LAYOUTS[layout.name]
         self._kernels, self._summing = (
-            _ByVector("sliced", lambda _: n, csr.dtype, sums, **defines) for sums in (0, 2)
+            _ByVector("sliced", lambda _: n, dtype, sums, **defines) for sums in (0, 2)
         )
-        self._kernels[self._values].set_pattern(self._slices, csr.indptr, csr.indices)
-        self.set_values(csr)
+        if is_new:
+            self._kernels[self._values].set_pattern(self._slices, csr.indptr, csr.indices)
 
     def bind(self, width: int = 1) -> ApplyWithDots:
         return self._multiply
@@ -116,8 +153,9 @@ class SlicedMatrix:
         self._kernels[stored].to_csr(self._slices, indptr, indices, values)
         return Csr(indptr, indices, values, columns=self._width)
 
-    def set_values(self, csr: Csr) -> None:
-        self._kernels[self._values].set_values(self._slices, csr.indptr, csr.values)
+    def set_values(self, csr: Csr, scales: Scales = UNSCALED) -> None:
+        source = (int(csr.dtype != self._values.dtype), csr.values, *scales)
+        self._kernels[self._values].set_values(self._slices, csr.indptr, *source)
 
 
 class CsrMatrix:
@@ -125,8 +163,9 @@ class CsrMatrix:
 
     layout = "csr"
 
-    def __init__(self, csr: Csr, longest_row: int) -> None:
-        self._csr = csr = csr.copy()
+    def __init__(self, csr: Csr, dtype: DType, layout: _Rows) -> None:
+        values = cupy.empty(csr.nnz, dtype)
+        self._csr = csr = Csr(layout.indptr, layout.indices, values, csr.block_hint, csr.columns)
         self._lanes = lanes = lanes_for(csr.mean_length / 4)
         longest = max(32 * lanes, 2 * csr.nnz // max(csr.n, 1))
         self._arrays = (longest, csr.indptr, csr.indices, csr.values)
@@ -134,7 +173,7 @@ class CsrMatrix:
             _ByVector("csr", lambda width: csr.n * _lanes(lanes, width), csr.dtype, sums)
             for sums in (0, 2)
         )
-        self._long_rows = _LongRows(csr, longest) if longest_row > longest else None
+        self._long_rows = _LongRows(csr, longest) if layout.longest > longest else None
 
     def bind(self, width: int = 1) -> ApplyWithDots:
         return self._multiply
@@ -157,8 +196,11 @@ class CsrMatrix:
     def to_csr(self, with_values: bool = True) -> Csr:
         return self._csr
 
-    def set_values(self, csr: Csr) -> None:
-        self._csr.values[:] = csr.values
+    def set_values(self, csr: Csr, scales: Scales = UNSCALED) -> None:
+        own = self._csr
+        RowKernels("structure", own.n, own.dtype, self._lanes).scale_values(
+            own.indptr, own.indices, int(csr.dtype != own.dtype), csr.values, *scales, own.values
+        )
 
 
 class _LongRows:

@@ -1,22 +1,18 @@
-"""The V-cycle. It only launches kernels, so a GPU records it in the solver's graph."""
+"""The V- or W-cycle. It only launches kernels, so a GPU records it in the solver's graph."""
 
 from typing import NamedTuple
 
-from krylovgpu.backends.arrays import Array, Csr
+import numpy as np
+
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Cycle as CycleKernels
 from krylovgpu.backends.protocol import Apply, Backend, Relaxation
-from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices
+from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices, Scaled
 from krylovgpu.preconditioners.amg.smoothers import Sweep
+from krylovgpu.preconditioners.amg.visits import Visits
 
 _ADJOINT_ROLE = {"A": "A", "inverse": "inverse", "R": "P", "P": "R"}
-
-
-class _Grid:
-    """A level's stored matrices. It empties `matrices`, to spare memory."""
-
-    def __init__(self, backend: Backend, matrices: dict[str, Csr], weights: Array) -> None:
-        self.matrices = {role: backend.matrix(matrices.pop(role)) for role in list(matrices)}
-        self.weights = weights
 
 
 class _Vectors(NamedTuple):
@@ -26,76 +22,134 @@ class _Vectors(NamedTuple):
 
 
 class Cycle:
-    """It takes over `operators`, which have its value type."""
+    """It empties `operators` as it stores them, to spare memory."""
 
-    def __init__(self, backend: Backend, operators: CycleMatrices, sweeps: list[Sweep]) -> None:
-        self._backend, self._sweeps = backend, sweeps
-        self._scales, self._largest_scale = operators.scales, operators.largest_scale
-        levels = zip(operators.matrices, operators.weights, strict=True)
-        self._grids = [_Grid(backend, *level) for level in levels]
-        self.dtype = operators.weights[0].dtype
+    def __init__(
+        self,
+        backend: Backend,
+        operators: CycleMatrices,
+        dtype: DType,
+        sweeps: list[Sweep],
+        visits: Visits,
+    ) -> None:
+        self._backend, self.dtype, self._sweeps, self._visits = backend, dtype, sweeps, visits
+        self._scaling = scaling = operators.scaling._replace(
+            scales=operators.scaling.scales.astype(np.finfo(dtype).dtype, copy=False)
+        )
+        operators.scaling = scaling
+        self._factors = backend.adopt(_factors_of(operators))
+        self.unit = self._factors[1:]  # about the size of a result, for an input of 1
+        self._weights = [weights.astype(dtype, copy=False) for weights in operators.weights]
+        operators.weights.clear()
+        self._rows = [len(scaling.scales)] + [
+            matrices["R"].csr.n * matrices["R"].csr.block[0] for matrices in operators.matrices[:-1]
+        ]
+        self._matrices = [
+            {role: matrices.pop(role).stored(backend, dtype) for role in list(matrices)[::-1]}
+            for matrices in operators.matrices
+        ]
         # From x = 0, the first sweep needs no product: whoever forms b does it in passing.
         self._first_step = sweeps[0].step
         self._from_zero = [sweep._replace(back=0.0) for sweep in sweeps[1:2]] + sweeps[2:]
 
     def bind(self, width: int) -> Apply:
-        block, dtype = self._backend.vector_block, self.dtype
-        kernels = self._backend.kernels(CycleKernels, len(self._scales), dtype, 0, width)
-        work = [
-            _Vectors(*(block(len(grid.weights), width, dtype) for _ in range(3)))
-            for grid in self._grids
-        ]
+        block, dtype, scales = self._backend.vector_block, self.dtype, self._scaling.scales
+        kernels = self._backend.kernels(CycleKernels, len(scales), dtype, 0, width)
+        work = [_Vectors(*(block(rows, width, dtype) for _ in range(3))) for rows in self._rows]
+        weights = self._weights[0] if self._weights else block(len(scales), 1, dtype)
+        start = (weights.reshape(-1), self._first_step, work[0].b, work[0].x)
 
         def apply(r: Array, z: Array) -> None:
-            wide, weights = int(r.dtype != dtype), self._grids[0].weights
-            kernels.enter(wide, r, self._scales, weights, self._first_step, work[0].b, work[0].x)
-            kernels.leave(wide, self._solve(0, work), self._scales, self._largest_scale, z)
+            wide = int(r.dtype != dtype)
+            if weights.ndim == 1:
+                kernels.enter(wide, r, scales, *start)
+            else:
+                kernels.enter_blocks(wide, r, scales, len(weights), *start)
+            kernels.leave(wide, self._solve(0, work), scales, self._factors, z)
 
         return apply
 
     def _solve(self, depth: int, work: list[_Vectors]) -> Array:
-        grid, (b, x, spare) = self._grids[depth], work[depth]
-        matrices = grid.matrices
-        if "inverse" in matrices:
-            matrices["inverse"].relax(b, x, Relaxation())
+        b, x, spare = work[depth]
+        if "inverse" in self._matrices[depth]:
+            self._matrices[depth]["inverse"].relax(b, x, Relaxation())
             return x
-        x, spare = _smooth(grid, b, x, spare, self._from_zero)
+        if not 0 < depth <= self._visits.doubled:
+            return self._visit(depth, work, x, spare, self._from_zero, 1.0)[0]
+        first, second = self._visits.factors
+        x, spare = self._visit(depth, work, x, spare, self._from_zero, first)
+        return self._visit(depth, work, x, spare, self._sweeps, second)[0]
+
+    def _visit(
+        self,
+        depth: int,
+        work: list[_Vectors],
+        x: Array,
+        spare: Array,
+        before: list[Sweep],
+        factor: float,
+    ) -> tuple[Array, Array]:
+        """Improves `x`, and multiplies it by `factor`."""
+        matrices, b = self._matrices[depth], work[depth].b
+        x, spare = self._smooth(depth, b, x, spare, before)
         if "R" in matrices:
-            coarse, weights = work[depth + 1], self._grids[depth + 1].weights
+            coarse = work[depth + 1]
             # r = b − A x;  coarse b = R r, and its first sweep;  x += P (coarse x)
             matrices["A"].relax(x, spare, Relaxation(b=b))
-            matrices["R"].relax(
-                spare, coarse.x, Relaxation(None, weights, coarse.b, self._first_step)
-            )
+            if depth + 1 < len(self._weights):
+                how = Relaxation(None, self._weights[depth + 1], coarse.b, self._first_step)
+                matrices["R"].relax(spare, coarse.x, how)
+            else:
+                matrices["R"].relax(spare, coarse.b, Relaxation())
             matrices["P"].relax(self._solve(depth + 1, work), x, Relaxation(back=1.0))
-        return _smooth(grid, b, x, spare, self._sweeps)[0]
+        last = Sweep(*(factor * each for each in self._sweeps[-1]))
+        return self._smooth(depth, b, x, spare, [*self._sweeps[:-1], last])
 
-    def set_values(self, operators: CycleMatrices) -> None:
-        self._scales[:], self._largest_scale[:] = operators.scales, operators.largest_scale
-        for grid, matrices, weights in zip(
-            self._grids, operators.matrices, operators.weights, strict=True
-        ):
-            grid.weights[:] = weights
-            for role, csr in matrices.items():
-                grid.matrices[role].set_values(csr)
+    def _smooth(
+        self, depth: int, b: Array, x: Array, spare: Array, sweeps: list[Sweep]
+    ) -> tuple[Array, Array]:
+        """`spare` holds the iterate before `x`, and the two are swapped after each sweep."""
+        for sweep in sweeps:
+            how = Relaxation(b, self._weights[depth], None, *sweep)
+            self._matrices[depth]["A"].relax(x, spare, how)
+            x, spare = spare, x
+        return x, spare
+
+    def stage(self, operators: CycleMatrices) -> Commit:
+        factors = self._backend.adopt(_factors_of(operators))
+
+        def commit() -> None:
+            self._scaling.scales[:], self._factors[:] = operators.scaling.scales, factors
+            self._scaling = operators.scaling._replace(scales=self._scaling.scales)
+            for own, weights in zip(self._weights, operators.weights, strict=True):
+                own[...] = weights
+            for stored, matrices in zip(self._matrices, operators.matrices, strict=True):
+                for role, matrix in matrices.items():
+                    stored[role].set_values(*matrix)
+
+        return commit
 
     def adjoint(self) -> "Cycle":
         """Smoothing before and after is the same, so the adjoint is a cycle too."""
-        mirrored = CycleMatrices(self._scales, self._largest_scale)
-        for grid in self._grids:
-            mirrored.weights.append(grid.weights.conj())
-            mirrored.matrices.append({})
-            for role, matrix in grid.matrices.items():
-                csr = self._backend.transpose(matrix.to_csr())
-                mirrored.matrices[-1][_ADJOINT_ROLE[role]] = csr.conjugated()
-        return Cycle(self._backend, mirrored, self._sweeps)
+        mirrored, transpose = CycleMatrices(self._scaling), self._backend.transpose
+        mirrored.weights = [_adjoint_of(weights) for weights in self._weights]
+        mirrored.matrices = [
+            {
+                _ADJOINT_ROLE[role]: Scaled(transpose(each.to_csr()).conjugated())
+                for role, each in stored.items()
+            }
+            for stored in self._matrices
+        ]
+        return Cycle(self._backend, mirrored, self.dtype, self._sweeps, self._visits)
 
 
-def _smooth(
-    grid: _Grid, b: Array, x: Array, spare: Array, sweeps: list[Sweep]
-) -> tuple[Array, Array]:
-    """`spare` holds the iterate before `x`, and the two are swapped after each sweep."""
-    for sweep in sweeps:
-        grid.matrices["A"].relax(x, spare, Relaxation(b, grid.weights, None, *sweep))
-        x, spare = spare, x
-    return x, spare
+def _factors_of(operators: CycleMatrices) -> Array:
+    largest = operators.scaling.largest
+    return np.array([largest, largest * largest])
+
+
+def _adjoint_of(weights: Array) -> Array:
+    if weights.ndim == 1:
+        return weights.conj()
+    size = len(weights)
+    return weights.reshape(size, -1, size).transpose(2, 1, 0).conj().copy().reshape(size, -1)

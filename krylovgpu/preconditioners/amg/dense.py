@@ -1,39 +1,61 @@
-"""The coarsest level's dense solve: LAPACK on the CPU, cuSOLVER on a GPU."""
-
-from contextlib import suppress
+"""The coarsest level's dense solve."""
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.dense import by_pivoting
+from krylovgpu.backends.kernels import Dense
+from krylovgpu.backends.protocol import Backend, DenseInverse
+from krylovgpu.preconditioners.amg.level import Level
 
 
-def dense_inverse(backend: Backend, A: Csr, noise: float, hermitian: bool) -> Csr:
-    """The inverse, as a full matrix. Singular values up to `noise` count as the largest one.
+def dense_inverse(level: Level, noise: float, hermitian: bool) -> tuple[Csr, float]:
+    """The inverse as a full matrix, and its largest magnitude.
 
-    Inverting them would amplify rounding errors, and dropping them would leave a singular result.
+    Singular values up to `noise` count as large ones. Inverting them would amplify rounding errors,
+    and dropping them would leave a singular result.
     """
-    xp, n = backend.xp, A.n
-    dense = xp.zeros((n, n), A.dtype)
-    dense[backend.entry_rows(A.indptr, A.nnz), A.indices] = A.values
-    inverse = _by_elimination(backend, dense, noise) if n else dense
-    if inverse is None:
-        inverse = _by_spectrum(backend, dense, noise, hermitian)
-    elif hermitian:
-        inverse = (inverse + inverse.conj().T) / 2
-    columns = xp.arange(n * n, dtype=np.int32) % max(n, 1)
-    return Csr(xp.arange(n + 1, dtype=np.int32) * n, columns, inverse.ravel())
+    backend, A, xp, n = level.backend, level.A, level.backend.xp, level.rows
+    dense, columns = xp.empty((n, n), A.dtype), xp.empty(n * n, np.int32)
+    if n == 0:
+        return Csr(xp.zeros(1, np.int32), columns, dense.ravel()), 0.0
+    scales = xp.empty(0, A.dtype) if level.roots is None else level.roots
+    backend.row_kernels(Dense, A, A.dtype, entries_a_lane=0.01).fill_dense(
+        A.indptr, A.indices, A.values, A.block[0], scales, dense, columns
+    )
+
+    def sound(inverse: DenseInverse | None) -> DenseInverse | None:
+        # The sum bounds the 2-norm; NaN fails.
+        return inverse if inverse and inverse.sum_of_magnitudes * noise < 1 else None
+
+    inverse = (
+        sound(backend.invert(dense, hermitian))
+        or (
+            _fill_null_modes(dense, level.scaled_modes, noise)
+            and sound(backend.invert(dense, hermitian))
+        )
+        or sound(by_pivoting(xp, dense, hermitian))
+        or _by_spectrum(backend, dense, noise, hermitian)
+    )
+    indptr = xp.arange(0, n * n + 1, n, dtype=np.int32)
+    return Csr.ours(indptr, columns, inverse.values.ravel(), n, n), inverse.greatest
 
 
-def _by_elimination(backend: Backend, dense: Array, noise: float) -> Array | None:
-    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-        inverse = backend.xp.linalg.inv(dense)
-        if float(abs(inverse).sum()) * noise < 1:  # the sum bounds the 2-norm; NaN fails
-            return inverse
-    return None
+def _fill_null_modes(dense: Array, modes: Array, noise: float) -> bool:
+    """Whether there were any. They are the usual null space, and far cheaper than a spectrum."""
+    has_any, diagonal = False, dense.diagonal()
+    largest = diagonal[int(abs(diagonal).argmax())].item()
+    for mode in modes.T if abs(largest) > noise else ():
+        with np.errstate(all="ignore"):
+            mode = mode / abs(mode).max()
+            mode = mode / (abs(mode) ** 2).sum() ** 0.5
+        if float((abs((dense * mode).sum(axis=1)) ** 2).sum()) <= noise**2:
+            dense += (largest * mode)[:, None] * mode.conj()
+            has_any = True
+    return has_any
 
 
-def _by_spectrum(backend: Backend, dense: Array, noise: float, hermitian: bool) -> Array:
+def _by_spectrum(backend: Backend, dense: Array, noise: float, hermitian: bool) -> DenseInverse:
     xp = backend.xp
     if hermitian:
         values, left = xp.linalg.eigh(dense)
@@ -43,4 +65,5 @@ def _by_spectrum(backend: Backend, dense: Array, noise: float, hermitian: bool) 
         right = adjoint_right.conj().T
     largest = float(values[abs(values).argmax()])
     values = xp.where(abs(values) > noise, values, largest if abs(largest) > noise else np.inf)
-    return (right / values) @ left.conj().T
+    inverse = (right / values) @ left.conj().T
+    return DenseInverse(inverse, float(abs(inverse).sum()), float(abs(inverse).max()))

@@ -1,64 +1,39 @@
 """The coarse matrix ``R A P``, for any values on fixed patterns."""
 
-from dataclasses import replace
-from itertools import pairwise
-
-import numpy as np
-
-from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.arrays import MAX_ENTRIES, Csr
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.inputs.properties import diagonal_positions
-
-# A P is the largest thing that a set-up forms, so its values are formed in pieces of about this.
-PIECE_ENTRIES = 2**26
 
 
 class TooDense(Exception):
     """A product would have more entries than it was allowed."""
 
 
-def bounded_pattern(backend: Backend, left: Csr, right: Csr, most_entries: float) -> Csr:
-    pattern = backend.product_pattern(left, right, int(min(most_entries, MAX_ENTRIES)))
-    if pattern is None:
-        raise TooDense
-    return pattern
-
-
 class Galerkin:
-    """`most_entries` limits ``A P`` and ``R A P``; `diagonal` holds positions in the latter."""
+    """`most_entries` limits ``A P`` and ``R A P``, and counts blocks as one.
+
+    The patterns of blocks are small, and are kept. Those of single entries would be a third of a
+    solver's memory, and cost little more to find along with the values.
+    """
 
     def __init__(
-        self, backend: Backend, R: Csr, A: Csr, P: Csr, most_entries: tuple[float, float]
+        self, backend: Backend, most_entries: tuple[float, float] = (MAX_ENTRIES,) * 2
     ) -> None:
-        self._backend = backend
-        self._AP = bounded_pattern(backend, A, P, most_entries[0])
-        self._coarse = bounded_pattern(backend, R, self._AP, most_entries[1])
-        self.diagonal = diagonal_positions(backend, self._coarse)
-        self._pieces = _pieces(R, min(-(-self._AP.nnz // PIECE_ENTRIES), R.n))
+        self._backend, self._patterns = backend, list[Csr]()
+        first, second = (int(min(most, MAX_ENTRIES)) for most in most_entries)
+        self._most_entries = first, second
 
     def product(self, R: Csr, A: Csr, P: Csr) -> Csr:
-        if not self._pieces:
-            return self._coarse.with_values(self._values(R, A, P, self._AP, self._coarse))
-        values = []
-        for coarse, fine in self._pieces:
-            part = R.rows(*coarse)
-            part = replace(part, indices=part.indices - np.int32(fine[0]))
-            patterns = (self._AP.rows(*fine), self._coarse.rows(*coarse))
-            values.append(self._values(part, A.rows(*fine), P, *patterns))
-        return self._coarse.with_values(self._backend.xp.concatenate(values))
-
-    def _values(self, R: Csr, A: Csr, P: Csr, AP: Csr, coarse: Csr) -> Array:
-        AP = AP.with_values(self._backend.product_values(A, P, AP))
-        return self._backend.product_values(R, AP, coarse)
+        backend, most = self._backend, self._most_entries
+        if A.values.ndim == 1:
+            return _if_allowed(backend.triple_product(R, A, P, most))
+        if not self._patterns:
+            AP = _if_allowed(backend.product_pattern(A, P, most[0]))
+            self._patterns = [AP, _if_allowed(backend.product_pattern(R, AP, most[1]))]
+        AP = backend.block_product(A, P, self._patterns[0])
+        return backend.block_product(R, AP, self._patterns[1])
 
 
-def _pieces(R: Csr, count: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-    """Ranges of coarse rows, each with the range of fine rows that it reads."""
-    if count < 2:
-        return []
-    pieces = []
-    for coarse in pairwise(R.n * k // count for k in range(count + 1)):
-        read = R.rows(*coarse).indices
-        pieces.append((coarse, (int(read.min()), int(read.max()) + 1) if len(read) else (0, 0)))
-    # In a scattered numbering each piece reads nearly everything, and nothing is saved.
-    return pieces if sum(end - first for _, (first, end) in pieces) <= 1.5 * R.width else []
+def _if_allowed(product: Csr | None) -> Csr:
+    if product is None:
+        raise TooDense
+    return product

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
+from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.protocol import Backend, Relaxation
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import StoredMatrix, in_type
 from krylovgpu.inputs.options import refuse_complex
-from krylovgpu.preconditioners.amg.coarsening import Coarsening, Step
+from krylovgpu.preconditioners.amg.coarsening import Coarsening, Descent, Step
 from krylovgpu.preconditioners.amg.galerkin import Galerkin
-from krylovgpu.preconditioners.amg.level import Level, scaled, squared_entries
+from krylovgpu.preconditioners.amg.level import Level, squared_entries
 
 _NAME = "the PyAMG hierarchy"
 
@@ -65,14 +65,15 @@ class ImportedLevels:
     def then(self, further: Coarsening) -> Coarsening:
         """PyAMG's levels and, if the last is too large for a dense solve, `further` ones."""
 
-        def coarsen(backend: Backend, level: Level, depth: int) -> Step | None:
+        def coarsen(level: Level, depth: int) -> tuple[Step, Descent] | None:
             if depth >= len(self._transfers):
-                return further(backend, level, depth)
-            R, P = (_adopted(backend, matrix, level.A.dtype) for matrix in self._transfers[depth])
+                return further(level, depth)
+            backend, dtype = level.backend, level.A.dtype
+            R, P = (_adopted(backend, matrix, dtype) for matrix in self._transfers[depth])
             if P.nnz == 0:
                 return None
-            galerkin = Galerkin(backend, R, level.A, P, (MAX_ENTRIES, MAX_ENTRIES))
-            return Step(_GivenTransfer(backend, R, P), galerkin)
+            step = Step(_GivenTransfer(backend, R, P), Galerkin(backend))
+            return step, step.descend(level)
 
         return coarsen
 
@@ -84,16 +85,20 @@ class _GivenTransfer:
     """A level's one mode is its scaling. That of the next gives P columns of norm 1."""
 
     def __init__(self, backend: Backend, R: Csr, P: Csr) -> None:
-        self._backend, self.R, self.P = backend, R, P
+        self._backend, self._R, self._P = backend, R, P
         self._squares = backend.matrix(backend.transpose(squared_entries(P)))
 
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
         backend, fine = self._backend, level.modes[:, 0]
-        squares = backend.xp.empty(self.R.n, fine.dtype)
-        self._squares.relax(fine * fine, squares, Relaxation())
+        squares = backend.xp.empty(self._R.n, fine.dtype)
+        self._squares.relax(level.scaled_modes[:, 0] ** 2, squares, Relaxation())
         coarse = backend.xp.sqrt(squares + (squares == 0))
-        R, P = scaled(backend, 1 / coarse, self.R, fine), scaled(backend, fine, self.P, 1 / coarse)
+        R, P = self._scaled(1 / coarse, self._R, fine), self._scaled(fine, self._P, 1 / coarse)
         return R, P, coarse[:, None]
+
+    def _scaled(self, left: Array, A: Csr, right: Array) -> Csr:
+        rows = self._backend.entry_rows(A.indptr, A.nnz)
+        return A.with_values(left[rows] * A.values * right[A.indices])
 
 
 def _canonical(role: str, matrix: Any) -> sp.csr_array:

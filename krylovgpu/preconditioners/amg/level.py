@@ -1,69 +1,145 @@
 """One level of a hierarchy during the set-up, and what leads from it to the next."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.kernels import Scaling
+from krylovgpu.backends.kernels import Strength
 from krylovgpu.backends.protocol import Backend
 
+# A node whose connections cancel less of its diagonal is left to the smoother. In an aggregate it
+# would hold its neighbours still.
+_LEAST_SHARE = 0.2
 
-@dataclass(frozen=True)
-class Level:
-    """All in double precision. The finest matrix is scaled to a diagonal of magnitude 1.
+
+class Diagonal(NamedTuple):
+    """``1 / √|d|``, ``1 / d`` and ``√|d|`` for the diagonal `d`; zero where it has no energy."""
+
+    roots: Array
+    inverses: Array
+    sizes: Array
+    extremes: Array  # the largest root, the largest |d|, and 1 if a root is zero
+
+    @classmethod
+    def of(cls, backend: Backend, A: Csr, noise: float, with_sizes: bool = False) -> "Diagonal":
+        xp = backend.xp
+        vectors = (xp.empty(length, A.dtype) for length in (A.n, A.n, A.n * with_sizes))
+        diagonal = cls(*vectors, xp.zeros(3))  # type: ignore[call-arg]
+        kernels = backend.kernels(Strength, A.n, A.dtype, sums=0)
+        kernels.invert_diagonal(A.indptr, A.indices, A.values, noise, *diagonal)
+        return diagonal
+
+
+class Level(ABC):
+    """All in double precision. What the last level does not need is only worked out on demand.
+
+    The cycle works with ``diag(roots) A diag(roots)``, and `sizes` undo that. Both are `None` if `A`
+    is scaled already.
 
     Attributes
     ----------
     modes : (n, k) array
         The near null space, which the next level must reproduce.
-    roots, inverses : array
-        ``1 / √|d|`` and ``1 / d`` for the diagonal `d`; zero for an unknown that has no energy.
-    weights : array
-        Those of ℓ1-Jacobi. The eigenvalues of ``weights · A`` are at most 1 in magnitude.
+    noise : float
+        A diagonal entry counts as zero up to this.
     """
 
-    A: Csr
-    modes: Array
-    roots: Array
-    inverses: Array
-    weights: Array
+    roots: Array = None
+    sizes: Array = None
+
+    def __init__(self, backend: Backend, A: Csr, modes: Array, noise: float) -> None:
+        self.backend, self.A, self.modes, self.noise = backend, A, modes, noise
+
+    @property
+    def rows(self) -> int:
+        return len(self.modes)
+
+    @property
+    def scaled_modes(self) -> Array:
+        return self.modes if self.sizes is None else self.sizes[:, None] * self.modes
+
+    @property
+    @abstractmethod
+    def weights(self) -> Array:
+        """The smoother's. The eigenvalues of ``weights · A`` are at most 1 in magnitude."""
+
+    @property
+    @abstractmethod
+    def root_of_gain(self) -> Array:
+        """One number, whose square no weight exceeds."""
+
+    @abstractmethod
+    def graph(self) -> "ScalarLevel":
+        """A row for each node, by which the strength of connections is judged."""
+
+    @abstractmethod
+    def adjoint(self) -> "Level": ...
+
+    @abstractmethod
+    def coarser(self, A: Csr, modes: Array, noise: float) -> "Level": ...
+
+
+class ScalarLevel(Level):
+    """One mode, and the weights of ℓ1-Jacobi."""
 
     @classmethod
-    def of(cls, backend: Backend, A: Csr, diagonal: Array, modes: Array, noise: float) -> "Level":
-        """`diagonal` holds positions in `A`; entries there count as zero up to `noise`."""
-        roots, inverses = inverted_diagonal(backend, A, diagonal, noise)
-        weights = backend.xp.empty_like(roots)
-        kernels = backend.row_kernels(Scaling, A, A.dtype)
-        kernels.l1_weights(A.indptr, A.indices, A.values, roots, inverses, weights)
-        return cls(A, modes, roots, inverses, weights)
+    def unscaled(cls, backend: Backend, A: Csr, modes: Array, diagonal: Diagonal) -> "ScalarLevel":
+        """The finest matrix is used where it lies, since a scaled copy would raise the peak."""
+        level = cls(backend, A, modes, 0.0)
+        level.diagonal, level.roots, level.sizes = diagonal, diagonal.roots, diagonal.sizes
+        return level
+
+    @cached_property
+    def diagonal(self) -> Diagonal:
+        return Diagonal.of(self.backend, self.A, self.noise)
+
+    @cached_property
+    def _weighed(self) -> tuple[Array, Array]:
+        A, xp = self.A, self.backend.xp
+        weights, strongest = xp.empty(A.n, A.dtype), xp.empty(A.n, np.float64)
+        self.backend.row_kernels(Strength, A, A.dtype).weigh_rows(
+            *(A.indptr, A.indices, A.values, self.diagonal.roots, self.diagonal.inverses),
+            *(self.modes[:, 0], _LEAST_SHARE, weights, strongest),
+        )
+        return weights, strongest
+
+    @property
+    def weights(self) -> Array:
+        return self._weighed[0]
+
+    @property
+    def strongest(self) -> Array:
+        """Each node's greatest strength of connection; zero if it needs no aggregate."""
+        return self._weighed[1]
+
+    @property
+    def root_of_gain(self) -> Array:
+        return self.diagonal.extremes[:1]
+
+    def graph(self) -> "ScalarLevel":
+        return self
+
+    def adjoint(self) -> "ScalarLevel":
+        A = self.backend.transpose(self.A).conjugated()
+        level = ScalarLevel(self.backend, A, self.modes, self.noise)
+        level.diagonal = self.diagonal._replace(inverses=conjugated(self.diagonal.inverses))
+        return level
+
+    def coarser(self, A: Csr, modes: Array, noise: float) -> "ScalarLevel":
+        return ScalarLevel(self.backend, A, modes, noise)
 
 
 class Transfer(Protocol):
-    """The patterns of the restriction `R` and the prolongator `P`, and the way to their values."""
-
-    R: Csr
-    P: Csr
-
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
-        """R, P and the modes of the next level."""
+        """R and P, on the same patterns at every call, and the modes of the next level."""
 
 
-def inverted_diagonal(
-    backend: Backend, A: Csr, positions: Array, noise: float
-) -> tuple[Array, Array]:
-    roots, inverses = (backend.xp.empty(A.n, A.dtype) for _ in range(2))
-    kernels = backend.kernels(Scaling, A.n, A.dtype, sums=0)
-    kernels.invert_diagonal(A.values, positions, noise, roots, inverses)
-    return roots, inverses
-
-
-def scaled(backend: Backend, left: Array, A: Csr, right: Array) -> Csr:
-    """``diag(left) A diag(right)``"""
-    values = backend.xp.empty_like(A.values)
-    kernels = backend.row_kernels(Scaling, A, A.dtype)
-    kernels.scale_entries(A.indptr, A.indices, A.values, left, right, values)
-    return A.with_values(values)
+def conjugated(values: Array) -> Array:
+    return values.conj() if values.dtype.kind == "c" else values
 
 
 def squared_entries(A: Csr) -> Csr:
-    return A.with_values(A.values * A.values.conj())
+    return A.with_values(A.values * conjugated(A.values))

@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from krylovgpu.backends.arrays import Csr, narrowed
@@ -13,6 +12,7 @@ from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from krylovgpu.preconditioners.amg.precision import obstacle_to_single
+from krylovgpu.preconditioners.amg.visits import faster_cycle, visits_of
 from krylovgpu.preconditioners.built import BuiltPreconditioner
 
 
@@ -42,10 +42,14 @@ class Multigrid(Operator):
             )
             settings = replace(settings, precision=precision)
         dtype = narrowed(A.dtype) if precision == "single" else A.dtype
+        if settings.cycle == "auto":
+            settings = replace(settings, cycle=faster_cycle(backend, hierarchy, operators))
         sweeps = smoothers.BY_NAME[settings.smoother](settings.sweeps)
-        self._cycle = Cycle(backend, operators.narrow(dtype), sweeps)
+        visits = visits_of(settings.cycle, hierarchy.is_hermitian)
+        self._cycle = Cycle(backend, operators, dtype, sweeps, visits)
         self.label, self.notes = repr(settings), choices + hierarchy.notes
         self.rounds = dtype != A.dtype
+        self.single_unit = self._cycle.unit if self.rounds else None
 
     def bind(self, width: int = 1) -> Apply:
         return self._cycle.bind(width)
@@ -53,8 +57,7 @@ class Multigrid(Operator):
     def stage(self, csr: Csr) -> Commit:
         if self._frozen:
             return super().stage(csr)
-        operators = self.hierarchy.operators(csr).narrow(self._cycle.dtype)
-        return partial(self._cycle.set_values, operators)
+        return self._cycle.stage(self.hierarchy.operators(csr))
 
     def adjoint(self) -> Operator:
         mirrored = copy(self)
@@ -63,7 +66,7 @@ class Multigrid(Operator):
 
 
 class BuiltMultigrid(BuiltPreconditioner):
-    """A built preconditioner whose ``M @ r`` is one V-cycle.
+    """A built preconditioner whose ``M @ r`` is one cycle.
 
     Attributes
     ----------

@@ -12,19 +12,21 @@ from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import first_asymmetric_entry
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.coarsening import SmoothedAggregation
+from krylovgpu.preconditioners.amg.finest import ByBlocks, ByComponents, Finest
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from krylovgpu.preconditioners.amg.imported import ImportedLevels
 from krylovgpu.preconditioners.amg.modes import Modes, constant_modes
 from krylovgpu.preconditioners.amg.multigrid import BuiltMultigrid, Multigrid
-from krylovgpu.preconditioners.block_size import (
-    check_block_size,
-    require_whole_blocks,
-    settle_block_size,
-)
+from krylovgpu.preconditioners.amg.nodes import settle_nodes
+from krylovgpu.preconditioners.block_size import check_block_size
 from krylovgpu.preconditioners.options import Precision, Preconditioner
 
 _LARGEST_BLOCK = 32
 _MOST_SWEEPS, _MOST_COARSE_ROWS = 100, 5000
+_BY_COMPONENTS = (
+    "coarsened each component by itself; for a solid, near_nullspace=kg.rigid_body_modes(nodes) "
+    "takes several times fewer steps"
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -33,10 +35,12 @@ class _CycleOptions(Preconditioner):
     sweeps: int | None = None
     precision: Precision = "auto"
     coarse_rows: int = 500
+    cycle: Literal["auto", "V", "W"] = "auto"
 
     def __post_init__(self) -> None:
         options.choice("smoother", self.smoother, ["auto", *smoothers.BY_NAME])
         options.choice("precision", self.precision, get_args(Precision))
+        options.choice("cycle", self.cycle, ["auto", "V", "W"])
         options.count("coarse_rows", self.coarse_rows, least=1, most=_MOST_COARSE_ROWS)
         if self.sweeps is not None:
             options.count("sweeps", self.sweeps, least=1, most=_MOST_SWEEPS)
@@ -114,20 +118,30 @@ class AMG(_CycleOptions):
         return PyamgHierarchy(ImportedLevels(ml), **cycle)
 
     def _set_up(self, backend: Backend, csr: Csr) -> Multigrid:
-        block, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
-        require_whole_blocks(csr, block)
-        if isinstance(self.near_nullspace, Modes):
-            modes = self.near_nullspace.for_matrix(backend, csr)
-        else:
-            modes = constant_modes(backend, csr.n, block) if block > 1 else None
-        is_scalar = block == 1 and (modes is None or modes.shape[1] == 1)
         hermitian = first_asymmetric_entry(backend, csr) is None
-        settled = self._with_smoother(hermitian, 1 if is_scalar else 2)
-        if block > 1:
-            settled = replace(settled, block_size=block)
-        coarsening = SmoothedAggregation(block, float(self.strength), hermitian, self.coarse_rows)
-        hierarchy = Hierarchy(backend, csr, modes, coarsening, hermitian, self.coarse_rows)
-        return Multigrid(backend, csr, hierarchy, settled, () if is_scalar else notes)
+        nodes = settle_nodes(backend, csr, self.block_size, _LARGEST_BLOCK)
+        given = self.near_nullspace
+        modes = given.for_matrix(backend, csr) if isinstance(given, Modes) else None
+        notes, finest = nodes.notes, Finest(backend, modes)
+        by_components = (
+            modes is None and hermitian and nodes.are_fields and csr.n > self.coarse_rows
+        )
+        has_blocks = not by_components and (
+            nodes.size > 1 or (modes is not None and modes.shape[1] > 1)
+        )
+        settled = self._with_smoother(hermitian, 2 if has_blocks else 1)
+        if nodes.size > 1 or self.block_size:
+            settled = replace(settled, block_size=nodes.size)
+        if by_components:
+            finest = ByComponents(backend, csr, nodes.size)
+            notes += (_BY_COMPONENTS,)
+        elif has_blocks:
+            modes = constant_modes(backend, csr.n, nodes.size) if modes is None else modes
+            is_estimated = hermitian and settled.smoother == "chebyshev"
+            finest = ByBlocks(backend, csr, modes, nodes.size, is_estimated)
+        coarsening = SmoothedAggregation(float(self.strength), hermitian, self.coarse_rows)
+        hierarchy = Hierarchy(finest, coarsening, hermitian, self.coarse_rows)
+        return Multigrid(backend, csr, hierarchy, settled, notes)
 
 
 @dataclass(frozen=True, repr=False)
@@ -144,9 +158,9 @@ class PyamgHierarchy(_CycleOptions):
         if theirs is not csr:
             notes += ("PyAMG's levels were built for another matrix, so update leaves them alone",)
         coarsening = self._levels.then(
-            SmoothedAggregation(1, AMG.strength, hermitian, self.coarse_rows)
+            SmoothedAggregation(AMG.strength, hermitian, self.coarse_rows)
         )
-        hierarchy = Hierarchy(backend, theirs, None, coarsening, hermitian, self.coarse_rows)
+        hierarchy = Hierarchy(Finest(backend, None), coarsening, hermitian, self.coarse_rows)
         return Multigrid(backend, theirs, hierarchy, settled, notes, frozen=theirs is not csr)
 
     def __repr__(self) -> str:

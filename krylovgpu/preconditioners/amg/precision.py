@@ -1,8 +1,8 @@
 """Whether a cycle can run in single precision."""
 
-from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.arrays import Array, Scales
 from krylovgpu.backends.protocol import Backend, Relaxation
-from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices
+from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices, Scaled
 from krylovgpu.preconditioners.amg.level import squared_entries
 
 # A cycle's rounding errors grow with what it amplifies, which is about the condition number.
@@ -12,33 +12,34 @@ _LEAST_SCALE = 1e-16  # scaled residuals must stay clear of underflow
 
 def obstacle_to_single(backend: Backend, operators: CycleMatrices) -> str:
     """Empty if there is none."""
-    gains, inverse = operators.weights[1:], operators.matrices[-1].get("inverse")
-    last = [] if inverse is None else [inverse.values]
     # The coarse levels' gains overstate the amplification, but are known without a product.
-    if _largest(backend, gains + last) > _MOST_AMPLIFICATION:
-        squares = _squared_norms(backend, operators)
-        gains = [gain * square for gain, square in zip(gains, squares, strict=True)]
-        last = [values * (squares[-1][:, None] * squares[-1]).ravel() ** 0.5 for values in last]
-        amplification = _largest(backend, gains + last)
+    roots = operators.roots_of_gains
+    gain = backend.to_host(backend.xp.concatenate(roots)).max() ** 2 if roots else 0
+    if max(gain, operators.largest_of_inverse) > _MOST_AMPLIFICATION:
+        amplification = _amplification(backend, operators)
         if amplification > _MOST_AMPLIFICATION:
             return f"the condition number is above {amplification:.0e}, too large for single"
-    if float(operators.scales.min()) < _LEAST_SCALE:
+    if operators.scaling.least_scale < _LEAST_SCALE:
         return "the diagonal spans too many orders of magnitude for single"
     return ""
 
 
+def _amplification(backend: Backend, operators: CycleMatrices) -> float:
+    squares = _squared_norms(backend, operators)
+    gains = [weights * each for weights, each in zip(operators.weights, squares, strict=False)]
+    if inverse := operators.matrices[-1].get("inverse"):
+        gains.append(inverse.csr.values * (squares[-1][:, None] * squares[-1]).ravel() ** 0.5)
+    return float(abs(backend.xp.concatenate([gain.ravel() for gain in gains])).max())
+
+
 def _squared_norms(backend: Backend, operators: CycleMatrices) -> list[Array]:
-    """Of each coarse unknown's basis function, to a factor of about four.
+    """Of each unknown's basis function, to a factor of about four.
 
     Smoothing shrinks that of a small aggregate, level after level, and its gain grows to match.
     """
-    squares = [backend.xp.ones_like(operators.weights[0])]
-    for R in (matrices["R"] for matrices in operators.matrices[:-1]):
-        squares.append(backend.xp.empty(R.n, R.dtype))
-        squared = backend.matrix(squared_entries(R))
-        squared.relax(squares[-2], squares[-1], Relaxation())
-    return squares[1:]
-
-
-def _largest(backend: Backend, arrays: list[Array]) -> float:
-    return float(abs(backend.xp.concatenate(arrays)).max())
+    squares = [backend.xp.ones(len(operators.scaling.scales), operators.weights[0].dtype)]
+    for R, (_, sizes) in (matrices["R"] for matrices in operators.matrices[:-1]):
+        squares.append(backend.xp.empty(R.n * R.block[0], R.dtype))
+        squared = Scaled(squared_entries(R), Scales(columns=None if sizes is None else sizes**2))
+        squared.stored(backend, R.dtype).relax(squares[-2], squares[-1], Relaxation())
+    return squares

@@ -5,142 +5,94 @@ restriction is smoothed with the adjoint, which keeps coarse matrices upwinded: 
 R. Tuminaro, SIAM J. Sci. Comput. 31 (2008).
 """
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.kernels import Prolongation
-from krylovgpu.backends.protocol import Backend
-from krylovgpu.preconditioners.amg.aggregation import Strength
-from krylovgpu.preconditioners.amg.galerkin import bounded_pattern
-from krylovgpu.preconditioners.amg.level import Level
+from krylovgpu.preconditioners.amg.aggregation import Aggregates, Strength
+from krylovgpu.preconditioners.amg.level import Level, conjugated
 
-# Times the ℓ1 weights, which overestimate the spectrum; hence more than the textbook's 4/3.
+# Times weights that overestimate the spectrum; hence more than the textbook's 4/3.
 # Where R and P differ, more than 1 could turn the sign of one of them and not of the other.
 _DAMPING_HERMITIAN, _DAMPING_OTHERWISE = 1.5, 1.0
 _INDEPENDENT_FROM = 1e-20  # of a mode's squared norm within an aggregate
 
 
-@dataclass(frozen=True)
-class Aggregates:
-    """`of_rows` has `count` for a row that belongs to none; `members` has a row for each."""
-
-    of_rows: Array
-    count: int
-    members: Csr
-
-    @classmethod
-    def listed(cls, backend: Backend, of_rows: Array, count: int) -> "Aggregates":
-        rows = backend.xp.arange(len(of_rows) + 1, dtype=np.int32)
-        members = backend.transposed_positions(Csr(rows, of_rows, of_rows, columns=count + 1))
-        return cls(of_rows, count, Csr(members.indptr[:-1], members.indices, of_rows[:0]))
-
-
-class _Adjoint:
-    """The conjugate transpose, for any values on one pattern."""
-
-    def __init__(self, backend: Backend, pattern: Csr) -> None:
-        self._backend = backend
-        self.sources = backend.transposed_positions(pattern)
-
-    def of(self, csr: Csr) -> Csr:
-        values = self._backend.take(csr.values, self.sources.values)
-        return self.sources.with_values(values).conjugated()
-
-
-class _MirroredLevel:
-    """A level's adjoint. Most patterns are symmetric, and then only the positions are kept."""
-
-    def __init__(self, backend: Backend, A: Csr) -> None:
-        sources, equal = backend.transposed_positions(A), backend.xp.array_equal
-        is_symmetric = equal(sources.indptr, A.indptr) and equal(sources.indices, A.indices)
-        self._backend, self._positions = backend, sources.values
-        self._pattern = None if is_symmetric else sources
-
-    def of(self, level: Level) -> Level:
-        values = self._backend.take(level.A.values, self._positions).conj()
-        A = (self._pattern or level.A).with_values(values)
-        return replace(level, A=A, inverses=level.inverses.conj(), weights=level.weights.conj())
-
-
 class SmoothedTransfer:
-    """Rows of more than `longest` entries keep their tentative row of P; with 0, all do."""
+    """Rows of more than `longest` entries keep their tentative row of P; with 0, all do.
+
+    Single rows are smoothed along their strong `connections`. Blocks are smoothed along all, since
+    weak entries can be moved to the diagonal without harm to one mode, but not to several.
+    """
 
     def __init__(
         self,
-        backend: Backend,
-        level: Level,
         aggregates: Aggregates,
         connections: Array,
         longest: int,
         threshold_if_not_hermitian: float | None,
     ) -> None:
-        self._backend, self._aggregates = backend, aggregates
-        self._right = self._left = _Smoothing(backend, level, aggregates, connections, longest)
-        self._of_matrix = None
-        if threshold_if_not_hermitian is not None and longest:
-            self._of_matrix = _MirroredLevel(backend, level.A)
-            mirrored = self._of_matrix.of(level)
-            if len(connections):
-                connections = Strength(backend, mirrored, 1, threshold_if_not_hermitian).connections
-            self._left = _Smoothing(backend, mirrored, aggregates, connections, longest)
-        self._of_left = _Adjoint(backend, self._left.pattern)
-        self.R, self.P = self._of_left.sources, self._right.pattern
+        self._aggregates, self._longest = aggregates, longest
+        self._threshold = threshold_if_not_hermitian if longest else None
+        self._connections, self._adjoint_connections = connections, None
 
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
-        basis, coarse_modes = self._tentative(level.modes)
-        if self._of_matrix is None:
-            left = P = self._right.smooth(level, basis, _DAMPING_HERMITIAN)
-        else:
-            P = self._right.smooth(level, basis, _DAMPING_OTHERWISE)
-            left = self._left.smooth(self._of_matrix.of(level), basis, _DAMPING_OTHERWISE)
-        return self._of_left.of(left), P, coarse_modes
+        basis, coarse_modes = self._tentative(level)
+        damping = _DAMPING_HERMITIAN if self._threshold is None else _DAMPING_OTHERWISE
+        left = P = self._smoothed(level, self._connections, basis, damping, level.weights)
+        if self._threshold is not None:
+            adjoint = level.adjoint()
+            if self._adjoint_connections is None and level.A.values.ndim == 1:
+                self._adjoint_connections = Strength(adjoint, self._threshold).connections
+            weights = conjugated(level.weights)
+            left = self._smoothed(adjoint, self._adjoint_connections, basis, damping, weights)
+            del adjoint, weights
+        del basis
+        return level.backend.transpose(left).conjugated(), P, coarse_modes
 
-    def _tentative(self, modes: Array) -> tuple[Array, Array]:
+    def _tentative(self, level: Level) -> tuple[Array, Array]:
         """``modes = T coarse_modes``, where each row of T holds that row of the basis."""
-        members, width = self._aggregates.members, modes.shape[1]
-        basis, coarse_modes = modes.copy(), self._backend.xp.zeros((self.R.n, width), modes.dtype)
-        self._backend.row_kernels(Prolongation, members, modes.dtype).orthonormalize(
-            members.indptr, members.indices, width, _INDEPENDENT_FROM, basis, coarse_modes
+        members, modes, xp = self._aggregates.members, level.modes, level.backend.xp
+        width, dtype = modes.shape[1], modes.dtype
+        basis, coarse_modes = xp.zeros_like(modes), xp.empty((members.n * width, width), dtype)
+        sizes = xp.empty(0, dtype) if level.sizes is None else level.sizes
+        level.backend.row_kernels(Prolongation, members, dtype).orthonormalize(
+            *(members.indptr, members.indices, width, _INDEPENDENT_FROM),
+            *(modes, sizes, basis, coarse_modes),
         )
         return basis, coarse_modes
 
-
-class _Smoothing:
-    """One step of ℓ1-Jacobi on the tentative prolongator, along `connections` or, if empty, all."""
-
-    def __init__(
-        self,
-        backend: Backend,
-        level: Level,
-        aggregates: Aggregates,
-        connections: Array,
-        longest: int,
-    ) -> None:
-        self._backend, self._filter = backend, (connections, longest, aggregates.of_rows)
-        xp, A, width = backend.xp, level.A, level.modes.shape[1]
-        reached = xp.empty_like(A.indices)
-        kernels = backend.row_kernels(Prolongation, A, A.dtype)
-        kernels.reach(A.indptr, A.indices, *self._filter, reached)
-        # A row for each aggregate with its coarse unknowns, and an empty one for none.
-        size = aggregates.count * width
-        starts = xp.minimum(xp.arange(0, size + 2 * width, width, dtype=np.int32), size)
-        unknowns = Csr(starts, xp.arange(size, dtype=np.int32), starts[:0], columns=size)
-        self.pattern = bounded_pattern(
-            backend, replace(A, indices=reached), unknowns, A.nnz * width
-        )
-
-    def smooth(self, level: Level, basis: Array, damping: float) -> Csr:
-        A, P = (
+    def _smoothed(
+        self, level: Level, connections: Array, basis: Array, damping: float, weights: Array
+    ) -> Csr:
+        """``(I − damping · weights · A) T``"""
+        backend, A, xp, of_nodes = (
+            level.backend,
             level.A,
-            self.pattern.with_values(self._backend.xp.empty(self.pattern.nnz, basis.dtype)),
+            level.backend.xp,
+            self._aggregates.of_nodes,
         )
-        # A lane takes one entry of P, where in other kernels it takes about four.
-        kernels = self._backend.row_kernels(Prolongation, P, A.dtype, entries_a_lane=1.25)
-        kernels.smooth(
-            *(A.indptr, A.indices, A.values, *self._filter),
-            *(basis.shape[1], level.modes, basis, level.weights, damping),
-            *(P.indptr, P.indices, P.values),
+        is_scalar, kernels = A.values.ndim == 1, backend.row_kernels(Prolongation, A, A.dtype)
+        reach = (connections if is_scalar else xp.empty(0, np.uint8), self._longest, of_nodes)
+        lengths = xp.empty(A.n, np.int32)
+        kernels.list_reached(A.indptr, A.indices, *reach, xp.empty(0, np.int32), lengths)
+        P = backend.empty_pattern(lengths, self._aggregates.total)
+        if is_scalar:
+            P = P.with_values(xp.empty(P.nnz, A.dtype))
+            kernels.smooth(
+                *(A.indptr, A.indices, A.values, *reach, level.modes[:, 0], basis[:, 0]),
+                *(weights, damping, P.indptr, P.indices, P.values),
+            )
+            return P
+        kernels.list_reached(A.indptr, A.indices, *reach, P.indptr, P.indices)
+        shape = (A.block[0], basis.shape[1])
+        T = Csr(
+            xp.arange(A.n + 1, dtype=np.int32), of_nodes, basis.reshape(-1, *shape), columns=P.width
+        )
+        products = backend.block_product(A, T, P).values
+        P = P.with_values(xp.empty_like(products))
+        backend.row_kernels(Prolongation, P, A.dtype, 4 / (shape[0] * shape[1])).smooth_blocks(
+            *(P.indptr, P.indices, products, A.indptr, self._longest, of_nodes, *shape),
+            *(basis, weights, damping, P.values),
         )
         return P

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from krylovgpu.backends import kernels
-from krylovgpu.backends.arrays import Array
+from krylovgpu.backends.arrays import Array, narrowed
 from krylovgpu.inputs import options
 from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
@@ -30,7 +30,9 @@ class _Iteration(Iteration):
             self.notes = ("ran as flexible GMRES, because the preconditioner rounds or varies",)
         self.most_steps = m = restart
         self.basis = space.backend.xp.empty((m, space.n), space.dtype)
-        self.directions = space.backend.xp.empty_like(self.basis) if flexible else None
+        self.single_unit = space.M.single_unit  # more digits of z are not worth keeping
+        kept_type = space.dtype if self.single_unit is None else narrowed(space.dtype)
+        self.directions = space.backend.xp.empty((m, space.n), kept_type) if flexible else None
         self.kernels = space.kernels(kernels.GMRES, sums=2 * m)
         self.r, self.z, self.w = (space.vector() for _ in range(3))  # r goes on as u
         self.unit = space.source_of(self.z, spare=self.w)
@@ -54,7 +56,9 @@ class _Iteration(Iteration):
         # û = u / ‖u‖;  z = M û;  w = A z
         kernels.normalize(u, u_square, space.weights, self.unit)
         space.precondition(self.unit, z)
-        if self.directions is not None:
+        if self.single_unit is not None:
+            kernels.keep_single(monitor, z, self.single_unit, self.directions)
+        elif self.directions is not None:
             kernels.keep(monitor, z, self.directions)
         space.multiply(z, w)
         # a = Qᴴû;  c = Qᴴw
@@ -75,11 +79,14 @@ class _Iteration(Iteration):
         if self.directions is not None:
             # d = Z y
             backend.assign(self.weights[:steps], y)
-            self.kernels.combine(self.directions, self.weights, steps, self.z)
+            is_single = self.single_unit is not None
+            self.kernels.combine(int(is_single), self.directions, self.weights, steps, self.z)
+            if is_single:
+                self.z *= self.single_unit
         else:
             # d = M Q R y
             backend.assign(self.weights[:steps], R @ y)
-            self.kernels.combine(self.basis, self.weights, steps, self.w)
+            self.kernels.combine(0, self.basis, self.weights, steps, self.w)
             self.space.apply_M(self.w, self.z)
         return self.z
 

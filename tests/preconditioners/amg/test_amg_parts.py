@@ -9,8 +9,9 @@ from scipy.sparse.csgraph import connected_components
 import krylovgpu as kg
 from krylovgpu import backends, gallery
 from krylovgpu.inputs.matrices import StoredMatrix
-from krylovgpu.preconditioners.amg import galerkin, smoothers
+from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.coarsening import SmoothedAggregation
+from krylovgpu.preconditioners.amg.finest import ByBlocks, Finest
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from tests.backends.test_sparse_products import to_scipy
 from tests.support import assert_close, host, random_values, twisted
@@ -22,16 +23,23 @@ def levels_of(A, device, modes=None, block=1, hermitian=True):
     with backend.active():
         csr = StoredMatrix("A", A).to_csr(backend)
         modes = None if modes is None else backend.adopt(modes)
-        coarsening = SmoothedAggregation(block, 0.3, hermitian, 30)
-        hierarchy = Hierarchy(backend, csr, modes, coarsening, hermitian, 30)
+        finest = (
+            ByBlocks(backend, csr, modes, block, hermitian) if block > 1 else Finest(backend, modes)
+        )
+        hierarchy = Hierarchy(finest, SmoothedAggregation(0.3, hermitian, 30), hermitian, 30)
         operators = hierarchy.operators(csr)
         levels = [
-            {"weights": host(weights), **{role: to_scipy(m) for role, m in matrices.items()}}
-            for matrices, weights in zip(operators.matrices, operators.weights, strict=True)
+            {
+                role: to_scipy(m.stored(backend, m.csr.dtype).to_csr())
+                for role, m in matrices.items()
+            }
+            for matrices in operators.matrices
         ]
-        for level, step in zip(levels, hierarchy._steps, strict=False):
-            level["aggregates"] = host(step.transfer._aggregates.of_rows)
-        return levels, host(operators.scales * operators.largest_scale)
+        for level, step, weights in zip(levels, hierarchy._steps, operators.weights, strict=False):
+            level["aggregates"] = host(step.transfer._aggregates.of_nodes)
+            size = len(weights) if weights.ndim == 2 else 1
+            level["weights"] = sp.block_diag(host(weights).T.reshape(-1, size, size)).toarray()
+        return levels, host(operators.scaling.scales) * operators.scaling.largest
 
 
 SYSTEMS = {
@@ -40,6 +48,10 @@ SYSTEMS = {
     "convection": lambda: (gallery.convection(9, peclet=5), {"hermitian": False}),
     "complex": lambda: (gallery.helmholtz((25, 25), 40), {"hermitian": False}),
     "twisted": lambda: (lambda A, mode: (A, {"modes": mode[:, None]}))(*twisted((25, 25))),
+    "coupled flow": lambda: (
+        sp.kron(gallery.convection(8, peclet=5), [[2, 0.5], [-0.3, 1]], "csr"),
+        {"modes": np.tile(np.eye(2), (512, 1)), "block": 2, "hermitian": False},
+    ),
     "elasticity": lambda: (
         gallery.elasticity((12, 6, 5)),
         {"modes": kg.rigid_body_modes(gallery.elasticity_nodes((12, 6, 5))), "block": 3},
@@ -56,9 +68,9 @@ def test_coarse_matrices_are_galerkin_products_and_weights_bound_the_spectrum(na
     assert np.allclose(abs(expected.diagonal()), 1)
     for level in levels[:-1]:
         assert_close(level["A"].toarray(), expected, 1e-12)
-        assert abs(np.linalg.eigvals(level["weights"][:, None] * expected)).max() <= 1 + 1e-12
+        assert abs(np.linalg.eigvals(level["weights"] @ expected)).max() <= 1 + 1e-12
         if settings.get("hermitian", True):
-            assert (level["R"] != level["P"].conj().T).nnz == 0
+            assert_close(level["R"].toarray(), level["P"].conj().T.toarray(), 1e-15)
         expected = level["R"] @ expected @ level["P"]
     assert_close(expected @ levels[-1]["inverse"].toarray() @ expected, expected, 1e-9)
 
@@ -68,7 +80,7 @@ def test_prolongator_reproduces_the_smoothed_modes(name, device):
     A, settings = SYSTEMS[name]()
     (level, *_), scales = levels_of(A, device, **settings)
     modes = settings.get("modes", np.ones((A.shape[0], 1))) / scales[:, None]
-    smoothed = modes - 1.5 * level["weights"][:, None] * (level["A"] @ modes)
+    smoothed = modes - 1.5 * level["weights"] @ (level["A"] @ modes)
     P = level["P"].toarray()
     used = P.any(axis=1)
     assert used.mean() > 0.95
@@ -114,7 +126,7 @@ def test_cycle_has_the_error_propagator_of_its_definition(name, smoother, sweeps
         matrix, identity = level["A"].toarray(), np.eye(len(level["weights"]))
         error = identity - level["P"] @ inverse @ level["R"] @ matrix
         for root in factors:
-            sweep = sp.csr_array(identity - level["weights"][:, None] * matrix / root)
+            sweep = sp.csr_array(identity - level["weights"] @ matrix / root)
             error = sweep @ error @ sweep
         inverse = np.linalg.solve(matrix.T, (identity - error).T).T
     options = {"smoother": smoother, "sweeps": sweeps, "coarse_rows": 30}
@@ -124,14 +136,29 @@ def test_cycle_has_the_error_propagator_of_its_definition(name, smoother, sweeps
         assert_close(M @ r, scales * (inverse @ (scales * r)), tolerance)
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_products_in_pieces_give_the_same_cycle(shuffled, device, monkeypatch):
-    A, r = gallery.diffusion((90, 40)), random_values(3600, "float64")
-    if shuffled:
-        order = np.random.default_rng(0).permutation(3600)
-        A = A[order][:, order]
-    whole = kg.AMG(precision="full").build(A, device) @ r
-    monkeypatch.setattr(galerkin, "PIECE_ENTRIES", 3000)
-    M = kg.AMG(precision="full").build(A, device)
-    assert bool(M._operator.hierarchy._steps[0].galerkin._pieces) != shuffled
-    assert_close(M @ r, whole, 1e-12)
+@pytest.mark.parametrize("name", ["diffusion", "convection", "elasticity"])
+def test_w_cycle_has_the_error_propagator_of_its_definition(name, device):
+    A, settings = SYSTEMS[name]()
+    levels, scales = levels_of(A, device, **settings)
+    hermitian = settings.get("hermitian", True)
+    step, factor = (1.75, 4 / 3) if hermitian else (1.5, 1)
+    inverse = levels[-1]["inverse"].toarray()
+    for depth, level in list(enumerate(levels))[-2::-1]:
+        matrix, identity = level["A"].toarray(), np.eye(len(level["weights"]))
+        sweep = identity - step * level["weights"] @ matrix
+        error = sweep @ (identity - level["P"] @ inverse @ level["R"] @ matrix) @ sweep
+        if depth:
+            error = np.linalg.matrix_power(identity - factor * (identity - error), 2)
+        inverse = (identity - error) @ np.linalg.pinv(matrix)
+    options = {"cycle": "W", "sweeps": 1, "coarse_rows": 30, "precision": "full"}
+    M, r = (
+        kg.AMG(settings.get("modes"), **options).build(A, device),
+        random_values(len(scales), A.dtype),
+    )
+    assert_close(M @ r, scales * (inverse @ (scales * r)), 1e-9)
+
+
+def test_block_weights_come_close_to_the_spectrum(device):
+    A, settings = SYSTEMS["elasticity"]()
+    for level in levels_of(A, device, **settings)[0][:-1]:
+        assert 0.88 < abs(np.linalg.eigvals(level["weights"] @ level["A"].toarray())).max() < 0.95

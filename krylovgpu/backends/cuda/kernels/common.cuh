@@ -32,9 +32,11 @@ using Real = REAL;
 #if IS_COMPLEX
 using T = Complex<Real>;
 using Wide = Complex<double>;
+using Single = Complex<float>;
 #else
 using T = Real;
 using Wide = double;
+using Single = float;
 #endif
 using Index = long long;
 
@@ -111,6 +113,13 @@ template <class V> __device__ V warp_max(V a, int lanes = 32) {
     return a;
 }
 
+// For numbers that are not negative, whose bits rise with them. The whole warp must call.
+__device__ inline void raise_to(double* greatest, double mine) {
+    mine = warp_max(mine);
+    if (threadIdx.x % 32 == 0 && mine > __ldcg(greatest))
+        atomicMax(reinterpret_cast<Index*>(greatest), __double_as_longlong(mine));
+}
+
 // Sums are formed in a fixed order: each block leaves a partial, and the last to finish adds them.
 struct Scratch {
     unsigned finished;
@@ -154,6 +163,20 @@ __device__ inline Index thread_count() { return Index(gridDim.x) * THREADS; }
 #define FOR_EACH_BACKWARD(i) \
     for (Index i = ((n + 31) / 32 * 32 - 1 - thread_id()) ^ 31; i >= 0; i -= thread_count()) \
         if (i < n)
+
+// Calls use(k, load(k)) for k = first, first + stride, ... below `end`. The loads of a batch are in
+// flight together, which a loop of two or three rounds would leave to the compiler's serial tail.
+template <int BATCH = 4, class Load, class Use>
+__device__ __forceinline__ void in_batches(unsigned first, unsigned end, int stride, Load load, Use use) {
+    for (unsigned k = first; k < end; k += BATCH * stride) {
+        decltype(load(k)) items[BATCH];
+#pragma unroll
+        for (int b = 0; b < BATCH; ++b) items[b] = load(k + b * stride < end ? k + b * stride : k);
+#pragma unroll
+        for (int b = 0; b < BATCH; ++b)
+            if (k + b * stride < end) use(k + b * stride, items[b]);
+    }
+}
 
 // True in the block that arrives last. It sees all that the others wrote, and they have all
 // read their scalars, so it alone may overwrite those.

@@ -1,7 +1,6 @@
-// Prefix sums, and a transpose by counting.
+// Prefix sums.
 
 #include "blocks.cuh"
-#include "rows.cuh"
 
 // The counts are cut into n / THREADS shares, and a block takes one at a time.
 #define FOR_EACH_SHARE(share) for (Index share = blockIdx.x; share < n / THREADS; share += gridDim.x)
@@ -45,29 +44,4 @@ KERNEL(accumulate, Index length, const int* __restrict__ counts, const Index* __
         }
     }
     report_block(report, so_far, block_max(below_zero), block_max(greatest));
-}
-
-// Entries arrive in their columns in any order; `sort_rows` makes the result repeatable.
-KERNEL(count_columns, const int* __restrict__ indices, int* counts, int* __restrict__ arrivals) {
-    FOR_EACH(k) arrivals[k] = atomicAdd(counts + indices[k], 1);
-}
-
-ROW_KERNEL(scatter, PATTERN, const int* __restrict__ arrivals, const int* __restrict__ starts,
-           int2* __restrict__ out) {
-    FOR_EACH_ROW(row)
-        FOR_ENTRIES(k, row, indptr) out[starts[indices[k]] + arrivals[k]] = make_int2(row.i, k);
-}
-
-ROW_KERNEL(sort_rows, const int* __restrict__ indptr, const int2* __restrict__ entries,
-           int* __restrict__ columns, int* __restrict__ positions) {
-    FOR_EACH_ROW(row) {
-        const int first = indptr[row.i], end = row.live ? indptr[row.i + 1] : first;
-        for (int k = row.lane; k < end - first; k += row.lanes) {
-            const int2 mine = entries[first + k];
-            int rank = first;
-#pragma unroll 8
-            for (int other = first; other < end; ++other) rank += entries[other].y < mine.y;
-            columns[rank] = mine.x, positions[rank] = mine.y;
-        }
-    }
 }

@@ -13,9 +13,13 @@ template <bool MAGNITUDES>
 __device__ VECTOR dot_entries(unsigned first, unsigned end, int lanes, const int* indices,
                               const T* values, const VECTOR* x) {
     VECTOR sum = VECTOR(0);
-#pragma unroll 4
-    for (unsigned k = first + (lane_id() & (lanes - 1)) / WIDTH; k < end; k += lanes / WIDTH)
-        sum += term<MAGNITUDES>(VECTOR(values[k]), x[Index(indices[k]) * WIDTH + column()]);
+    struct Factors {
+        T entry;
+        VECTOR input;
+    };
+    in_batches(first + (lane_id() & (lanes - 1)) / WIDTH, end, lanes / WIDTH,
+               [&](unsigned k) { return Factors{values[k], x[Index(indices[k]) * WIDTH + column()]}; },
+               [&](unsigned, Factors mine) { sum += term<MAGNITUDES>(VECTOR(mine.entry), mine.input); });
     return column_sum(sum, lanes);
 }
 

@@ -22,3 +22,19 @@ KERNEL(leave, Index wide, const T* __restrict__ x, const Real* __restrict__ scal
         else static_cast<T*>(z)[i] = T(value);
     }
 }
+
+KERNEL(enter_blocks, Index wide, const void* __restrict__ r, const Real* __restrict__ scales,
+       Index size, const T* __restrict__ weights, double step, T* __restrict__ b, T* __restrict__ x) {
+    const auto scaled = [&](Index row) {
+        const Index at = row * WIDTH + column();
+        return scales[row] * (wide ? T(static_cast<const Wide*>(r)[at]) : static_cast<const T*>(r)[at]);
+    };
+    FOR_EACH(i) {
+        const Index rows = n / WIDTH, row = i / WIDTH, corner = row - int(row) % int(size);
+        T sum = T(0);
+        in_batches(0, size, 1, [&](unsigned c) { return weights[c * rows + row] * scaled(corner + c); },
+                   [&](unsigned, T term) { sum += term; });
+        b[i] = scaled(row);
+        x[i] = Real(step) * sum;
+    }
+}

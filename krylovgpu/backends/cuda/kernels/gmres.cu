@@ -17,6 +17,17 @@ KERNEL(keep, const Monitor* monitor, const T* z, T* directions) {
     FOR_EACH(i) row[i] = z[i];
 }
 
+// z is rounded too, so that A multiplies what has been kept.
+KERNEL(keep_single, const Monitor* monitor, T* z, const double* unit, Single* directions) {
+    Single* row = directions + monitor->step * n;
+    const Real size = *unit, inverse = 1 / size;
+    FOR_EACH(i) {
+        const Single rounded = Single(inverse * z[i]);
+        row[i] = rounded;
+        z[i] = size * T(rounded);
+    }
+}
+
 // Lane l returns this warp's part of (qₖᴴû, qₖᴴw) for k = first + l, where û stands in for qⱼ.
 __device__ void project_group(Index n, int first, int j, const T* basis, const T* u, const T* w,
                               Real scale, Wide (&mine)[2]) {
@@ -184,12 +195,18 @@ KERNEL(extend, Monitor* monitor, Wide* columns, Index height, const Wide* sums, 
     }
 }
 
-KERNEL(combine, const T* __restrict__ vectors, const Wide* __restrict__ weights, Index count,
-       T* __restrict__ out) {
+template <class V>
+__device__ void combine_vectors(Index n, const V* vectors, const Wide* weights, int count, T* out) {
     FOR_EACH(i) {
         T sum = T(0);
 #pragma unroll 4
-        for (int k = 0; k < count; ++k) sum += T(weights[k]) * load_once(vectors + k * n + i);
+        for (int k = 0; k < count; ++k) sum += T(weights[k]) * T(load_once(vectors + k * n + i));
         out[i] = sum;
     }
+}
+
+KERNEL(combine, Index single, const void* __restrict__ vectors, const Wide* __restrict__ weights,
+       Index count, T* __restrict__ out) {
+    if (single) combine_vectors(n, static_cast<const Single*>(vectors), weights, count, out);
+    else combine_vectors(n, static_cast<const T*>(vectors), weights, count, out);
 }

@@ -15,13 +15,19 @@ struct Row {
     __device__ bool leads() const { return live && lane == 0; }
     template <class V> __device__ V sum(V a) const { return warp_sum(a, lanes); }
     template <class V> __device__ V greatest(V a) const { return warp_max(a, lanes); }
+    template <class V> __device__ V least(V a) const { return ~warp_max(~a, lanes); }
+
+    // Calls use(k, load(k)) for this lane's entries.
+    template <class Load, class Use>
+    __device__ __forceinline__ void for_entries(const int* indptr, Load load, Use use) const {
+        if (live) in_batches(unsigned(indptr[i]) + lane, indptr[i + 1], lanes, load, use);
+    }
 };
 
 #define FOR_EACH_ROW(row) FOR_EACH_IN_STEP(item) if (const Row row(item, n, lane_bits); true)
-#define FOR_ENTRIES_IF(wanted, k, row, indptr) \
+#define FOR_ENTRIES(k, row, indptr) \
     _Pragma("unroll 4") \
-    for (unsigned k = (wanted) && row.live ? unsigned(indptr[row.i]) + row.lane : 0, \
-                  end = (wanted) && row.live ? indptr[row.i + 1] : 0; k < end; k += row.lanes)
-#define FOR_ENTRIES(k, row, indptr) FOR_ENTRIES_IF(true, k, row, indptr)
+    for (unsigned k = row.live ? unsigned(indptr[row.i]) + row.lane : 0, \
+                  end = row.live ? indptr[row.i + 1] : 0; k < end; k += row.lanes)
 
 #define PATTERN const int* __restrict__ indptr, const int* __restrict__ indices

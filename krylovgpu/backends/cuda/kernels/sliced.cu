@@ -3,6 +3,7 @@
 
 #include "diagonals.cuh"
 #include "relaxation.cuh"
+#include "scaled.cuh"
 #include "slices.cuh"
 
 // The entries of a row whose loads are in flight together: narrow values need more to fill the bus.
@@ -110,9 +111,11 @@ KERNEL(set_pattern, Slices A, const int* __restrict__ indptr, const int* __restr
     }
 }
 
-KERNEL(set_values, Slices A, const int* __restrict__ indptr, const T* __restrict__ values) {
+KERNEL(set_values, Slices A, const int* __restrict__ indptr, SCALED_VALUES) {
+    const ScaledValues source = {wide, values, row_scales, column_scales};
     FOR_EACH_IN_STEP(row)
-        move_row(Walk(A, n, row), indptr[min(row, n)], [=](Slot, int k) { return values[k]; },
+        move_row(Walk(A, n, row), indptr[min(row, n)],
+                 [=](Slot slot, int k) { return source(k, row, row + slot.offset); },
                  [=](T value, Slot slot, int) { A.values[slot.position] = value; });
 }
 

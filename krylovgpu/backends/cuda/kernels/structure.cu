@@ -3,6 +3,8 @@
 
 #include "blocks.cuh"
 #include "diagonals.cuh"
+#include "rows.cuh"
+#include "scaled.cuh"
 #include "search.cuh"
 
 // Where (row, column) is stored, or −1.
@@ -152,4 +154,11 @@ KERNEL(inspect, Index rows, Index nnz, const int* __restrict__ indptr,
     }
     sum_before(descents, descents);
     report_block(report, block_max(faults || !(zero == T(0))), descents);
+}
+
+ROW_KERNEL(scale_values, PATTERN, SCALED_VALUES, T* __restrict__ out) {
+    const ScaledValues source = {wide, values, row_scales, column_scales};
+    FOR_EACH_ROW(row)
+        row.for_entries(indptr, [&](unsigned k) { return source(k, row.i, indices[k]); },
+                        [&](unsigned k, T value) { out[k] = value; });
 }

@@ -1,0 +1,65 @@
+"""Whether the blocks of a matrix are nodes with several fields, which multigrid must keep apart.
+
+A pattern cannot tell: the unknowns of a DG cell, or of a wide stencil, also fill blocks. But each
+field of a solid is free to take any constant, so a row's entries cancel within its own component.
+Those of one scalar field cancel only all together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.kernels import Nodes as NodeKernels
+from krylovgpu.backends.protocol import Backend
+from krylovgpu.preconditioners.block_size import require_whole_blocks, settle_block_size
+from krylovgpu.sparse.blocks import GUESSED_SIZES
+
+_SAMPLE_ROWS, _LONGEST_SAMPLE = 512, 1000
+# Of the share of a diagonal entry that its component leaves uncancelled.
+_NEGLIGIBLE, _SMALL = 0.02, 0.2
+
+
+class Nodes(NamedTuple):
+    size: int
+    are_fields: bool = False  # a constant in any one component is nearly a null vector
+    notes: tuple[str, ...] = ()
+
+
+def settle_nodes(backend: Backend, csr: Csr, given: int | None, largest: int) -> Nodes:
+    """The size of the blocks, or a divisor of it that describes the fields far better."""
+    if given is not None:
+        require_whole_blocks(csr, int(given))
+    hint = given or (csr.block_hint if (csr.block_hint or 0) <= largest else None)
+    sizes = [
+        size for size in range(1, (hint or max(GUESSED_SIZES)) + 1) if (hint or csr.n) % size == 0
+    ]
+    if sizes == [1] or csr.nnz == 0:
+        return Nodes(1)
+    left = _uncancelled(backend, csr, sizes)
+    fitting = [size for size in sizes if left[size] <= 2 * min(left.values()) + _NEGLIGIBLE]
+    if fitting == [1] and not hint:
+        return Nodes(1)
+    block, notes = settle_block_size(backend, csr, given, largest)
+    size = max((size for size in fitting if block % size == 0), default=block)
+    if size < block:
+        fields = "one field" if size == 1 else f"{size} fields"
+        notes += (f"took the {block} unknowns of a block for {fields}, as their row sums show",)
+    return Nodes(size, size > 1 and left[size] < _SMALL, notes if block > 1 else ())
+
+
+def _uncancelled(backend: Backend, csr: Csr, sizes: list[int]) -> dict[int, float]:
+    """For each size the mean over a sample of rows, without those that their diagonal rules."""
+    count = min(_SAMPLE_ROWS, csr.n)
+    # Even steps could keep to one component, or to one face of a grid.
+    rows = np.arange(count) * csr.n // count + np.arange(count) * 7919 % 65_521 % (csr.n // count)
+    both = backend.adopt(np.concatenate([rows, sizes]), np.dtype(np.int32))
+    shares = backend.xp.empty((count, len(sizes)))
+    backend.kernels(NodeKernels, shares.size, csr.dtype, sums=0).sample_components(
+        *(csr.indptr, csr.indices, csr.values, both[:count], both[count:]),
+        *(len(sizes), _LONGEST_SAMPLE, shares),
+    )
+    shares = backend.to_host(shares)
+    shares = shares[shares.min(axis=1) < 0.9]
+    means = shares.mean(axis=0).tolist() if len(shares) else [1.0] * len(sizes)
+    return dict(zip(sizes, means, strict=True))
