@@ -164,8 +164,11 @@ class Factorizer(Protocol):
 
     checks_factors: bool  # it also reports factors, and inverses of pivots, that are not finite
 
-    def factorize(self, values: Array) -> int | None:
-        """Overwrite `values` with the factors; return a row of the first block with a bad pivot."""
+    def factorize(self, values: Array, given: Array = None) -> int | None:
+        """Overwrite `values` with the factors of `given`, or else with their own.
+
+        Return a row of the first block with a bad pivot.
+        """
 
 
 class TridiagonalSolver(Protocol):

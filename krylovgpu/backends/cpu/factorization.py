@@ -25,7 +25,9 @@ class RowFactorizer:
         self._boost = (tiny, csr.dtype.type(replacement)) if kind == "ilu0" else ()
         self._indptr, self._indices = unsigned_arrays(csr)[:2]
 
-    def factorize(self, values: Array) -> int | None:
+    def factorize(self, values: Array, given: Array = None) -> int | None:
+        if given is not None:
+            values[:] = given
         slots = np.full(len(self._indptr) - 1, -1, np.int32)
         row = self._kernel(self._indptr, self._indices, values, slots, *self._boost)
         return None if row < 0 else row

@@ -11,9 +11,10 @@ from krylovgpu.backends.cuda.launch import Kernels, lanes_for
 from krylovgpu.backends.protocol import FactorPlan
 
 _MOST_LAUNCHES = 64
-_BLOCKS_A_LANE = 4
+# Waiting rows gain from more lanes, as fewer of them then hold one another up in a warp.
+_BLOCKS_A_LANE, _BLOCKS_A_WAITING_LANE = 3.5, 0.5
 # So few threads all run at once, and each starts as soon as it can in any order.
-_MOST_UNSORTED_THREADS = 2**16
+_MOST_UNSORTED_THREADS = 2**17
 
 
 class NativeFactorizer:
@@ -27,9 +28,9 @@ class NativeFactorizer:
         self._is_cholesky = plan.kind == "ic0"
         tiny, value = plan.boost or (-1, 0)
         self._boost = (float(tiny), complex(value).real, complex(value).imag)
-        parts = lanes_for(csr.mean_length / block / _BLOCKS_A_LANE)
-        lanes = lanes_for(lanes_for(block) * parts)
         is_grouped = groups is not None and len(groups) <= _MOST_LAUNCHES
+        share = _BLOCKS_A_LANE if is_grouped else _BLOCKS_A_WAITING_LANE
+        lanes = lanes_for(lanes_for(block) * lanes_for(csr.mean_length / block / share))
         order = None
         if groups is None and self._count * lanes > _MOST_UNSORTED_THREADS:
             order = cupy.argsort(level_schedule.levels(csr, True, block)).astype(np.int32)
@@ -41,13 +42,14 @@ class NativeFactorizer:
             )
             self._launches.append((kernels, (lanes.bit_length() - 1, first // block, order)))
 
-    def factorize(self, values: Array) -> int | None:
+    def factorize(self, values: Array, given: Array = None) -> int | None:
         state = cupy.empty(2 + self._count, np.int32)
         state.data.memset_async(0xFF, state.nbytes)
+        arrays = (*self._pattern, values if given is None else given, values, state)
         for kernels, rows in self._launches:
             if self._is_cholesky:
-                kernels.incomplete_cholesky(*rows, *self._pattern, values, state)
+                kernels.incomplete_cholesky(*rows, *arrays)
             else:
-                kernels.incomplete_lu(*rows, *self._pattern, values, state, *self._boost)
+                kernels.incomplete_lu(*rows, *arrays, *self._boost)
         row = state[:1].item()
         return None if row < 0 else row

@@ -48,9 +48,9 @@ class Elimination(ABC):
         user = type(self.settings).__name__
         return require_diagonal(self.backend, filled, user, remedy, self.pattern.callers_row)
 
-    def _eliminate(self, factors: Csr) -> range | None:
-        """In place. Return the rows of the first block that failed, if any did."""
-        backend, rows = self.backend, [self._factorizer.factorize(factors.values)]
+    def _eliminate(self, factors: Csr, given: Array = None) -> range | None:
+        """As `Factorizer.factorize`. Return the rows of the first block that failed, if any did."""
+        backend, rows = self.backend, [self._factorizer.factorize(factors.values, given)]
         if not self._factorizer.checks_factors:  # cuSPARSE reports neither overflow nor NaN
             with np.errstate(all="ignore"):
                 inverses = 1 / backend.take(factors.values, self._pivots_in(factors))

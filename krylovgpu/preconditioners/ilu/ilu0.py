@@ -35,8 +35,8 @@ class ILU0(Factorization):
     precision : {"auto", "full", "single"}
         In which the factors are applied. The solve keeps its own precision and tolerance.
     method : {"auto", "native", "cusparse"}
-        On a GPU, our own kernels or cuSPARSE's `csrilu02`; ``"auto"`` takes ours, which are the
-        faster. The CPU has only its own, and uses those for all three.
+        On a GPU, our own kernels or cuSPARSE's `csrilu02`; ``"auto"`` takes ours. The CPU has
+        only its own, and uses those for all three.
     boost : (float, number), optional
         ``(tol, value)``: a pivot with ``|pivot| ≤ tol``, or a missing one, becomes `value`.
     matching : bool
@@ -117,8 +117,8 @@ class _Lu(Elimination):
         self.upper = Triangle.of(backend, filled, lower=False, first=first)
 
     def factorize(self, filled: Csr) -> tuple[Array, tuple[str, ...]]:
-        factors = filled.with_values(filled.values.copy())
-        if rows := self._eliminate(factors):
+        factors = filled.with_values(self.backend.xp.empty_like(filled.values))
+        if rows := self._eliminate(factors, filled.values):
             row = next((row for row in rows if self._is_spoilt(factors, row)), rows[0])
             raise self._zero_pivot(row, "numerical", _REMEDY)
         if boost := self.settings.boost:

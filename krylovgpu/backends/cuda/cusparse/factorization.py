@@ -49,7 +49,9 @@ class CusparseFactorizer:
         self._buffer = library.new_buffer(size.value)
         self._call("_analysis", values, _USE_LEVELS, self._buffer)
 
-    def factorize(self, values: Array) -> int | None:
+    def factorize(self, values: Array, given: Array = None) -> int | None:
+        if given is not None:
+            values[:] = given
         if len(values) == 0:
             return None
         blocks = self._blocks

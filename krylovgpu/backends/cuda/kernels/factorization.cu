@@ -1,4 +1,4 @@
-// ILU(0) and IC(0) in place, on a CSR pattern of full blocks; for IC(0), on its lower triangle.
+// ILU(0) and IC(0), on a CSR pattern of full blocks; for IC(0), on its lower triangle.
 //
 // A team of lanes takes a row of blocks, and eliminates those left of the diagonal one after
 // another, so every sum has one order. Where two rows meet, the team walks the shorter and searches
@@ -11,9 +11,13 @@
 #include "tickets.cuh"
 
 constexpr int ROWS_A_TEAM = BLOCK > 16 ? 32 : BLOCK > 8 ? 16 : BLOCK > 4 ? 8 : BLOCK > 2 ? 4 : BLOCK;
+// A row is worked on in shared memory if it has at most this many entries for each of its lanes.
+// Odd, so that rows use different banks.
+constexpr int SLOTS = BLOCK == 1 ? 7 : 11;
 
 struct Factors {
     const int *indptr, *indices;
+    const T* given;  // it may be `values` itself
     T* values;
     int* lefts;        // for each row of blocks: −1 until it is done, then its number of blocks in L
     unsigned* failed;  // the first row with a bad pivot, or with an entry that is not finite
@@ -31,20 +35,50 @@ __device__ int block_from(const int* columns, int low, int high, int wanted) {
 
 // Each scalar row of the blocks has `parts` neighbouring lanes. Lanes past the last have no row.
 struct Team {
-    bool has_row;
+    bool has_row, is_staged;
     int index, lane, r, part, parts;
-    int length, left;    // the entries of this lane's row, and the blocks left of the diagonal
+    int first, length;   // of this lane's row
+    int left;            // the blocks left of the diagonal
     const int* columns;  // of the team's first row
     T* mine;
 
+    // Fetches the row. The whole warp must call.
     __device__ Team(const Factors& f, const Row& row, int block_row)
         : index(block_row), lane(row.lane), parts(row.lanes / ROWS_A_TEAM) {
+        __shared__ T all_values[SLOTS * THREADS];
         r = lane / parts, part = lane % parts, has_row = row.live && r < BLOCK;
         const int* starts = f.indptr + index * BLOCK;
-        const int own = has_row ? r : 0;
-        columns = f.indices + starts[0], mine = f.values + starts[own];
-        length = starts[own + 1] - starts[own];
+        const int own = has_row ? r : 0, room = SLOTS * (threadIdx.x - part);
+        first = starts[own], length = starts[own + 1] - first;
+        is_staged = starts[BLOCK] - starts[BLOCK - 1] <= SLOTS * parts;  // no row is longer than the last
+        columns = f.indices + starts[0], mine = is_staged ? all_values + room : f.values + first;
+        __syncwarp();
+        if (has_row && is_staged) {
+            T entries[SLOTS];  // all loads are under way before the first is needed
+#pragma unroll
+            for (int s = 0; s < SLOTS; ++s) entries[s] = part + s * parts < length ? f.given[first + part + s * parts] : T(0);
+#pragma unroll
+            for (int s = 0; s < SLOTS; ++s) all_values[room + part + s * parts] = entries[s];
+        } else if (has_row && f.given != f.values) {
+            for (int k = part; k < length; k += parts) mine[k] = f.given[first + k];
+        }
+#if BLOCK == 1 && !GROUPED
+        // The fences of waiting rows keep emptying the L1 cache.
+        __shared__ int all_columns[SLOTS * THREADS];
+        for (int k = part; has_row && is_staged && k < length; k += parts) all_columns[room + k] = columns[k];
+        if (is_staged) columns = all_columns + room;
+#endif
+        __syncwarp();
         left = row.live ? block_from(columns, 0, (starts[1] - starts[0]) / BLOCK, index * BLOCK) : 0;
+    }
+
+    // The values of the team's row c.
+    __device__ const T* row(const Factors& f, int c) const {
+        return is_staged ? mine + (c - r) * SLOTS * parts : f.values + f.indptr[index * BLOCK + c];
+    }
+
+    __device__ void store(const Factors& f) const {
+        for (int k = part; has_row && is_staged && k < length; k += parts) f.values[first + k] = mine[k];
     }
 
     __device__ void fail(const Factors& f) const { atomicMin(f.failed, unsigned(index * BLOCK + r)); }
@@ -130,7 +164,7 @@ struct Lu {
             __syncwarp();
             if (p == BLOCK - 1) break;
             const bool below = active && team.r > p;
-            const T* u = team.mine - (below ? (team.r - p) * team.length : 0);
+            const T* u = team.row(f, p);
             const T l = below ? divided(team.mine[at], u[at]) : T(0);
             __syncwarp();
             for (int k = at + team.part; below && k < team.length; k += team.parts)
@@ -144,34 +178,30 @@ struct Lu {
 };
 
 struct Cholesky {
-    // Row c of a row of blocks that starts at `first`, and has `left` blocks before its diagonal.
-    __device__ static const T* row_of(const T* first, int left, int c) {
-        return first + c * left * BLOCK + c * (c + 1) / 2;
-    }
-
-    // sums[c] += a block of this lane's row · conj(block `source` of their row c)
-    __device__ static void add_products(T* sums, const T* mine, const T* theirs, int left, int source) {
+    // sums[c] += a block of this lane's row · conj(block `source` of row_of(c))
+    template <class RowOf>
+    __device__ static void add_products(T* sums, const T* mine, RowOf row_of, int source) {
         for (int c = 0; c < BLOCK; ++c)
-            for (int s = 0; s < BLOCK; ++s)
-                sums[c] += mine[s] * conjugate(row_of(theirs, left, c)[source * BLOCK + s]);
+            for (int s = 0; s < BLOCK; ++s) sums[c] += mine[s] * conjugate(row_of(c)[source * BLOCK + s]);
     }
 
     // lᵢₖ = (aᵢₖ − Σⱼ lᵢⱼ lₖⱼᴴ) lₖₖ⁻ᴴ
     __device__ void eliminate(const Factors& f, const Team& team, int t, bool active) const {
         T l[BLOCK] = {};
         int first = 0, left = 0;
+        const auto row_of = [&](int c) { return f.values + first + c * left * BLOCK + c * (c + 1) / 2; };
         if (active) {
             const int above = team.columns[t * BLOCK];
             first = f.indptr[above], left = (f.indptr[above + 1] - first - 1) / BLOCK;
             const Span ours = {team.columns, 0, t}, theirs = {f.indices + first, 0, left};
             for_each_match(team, ours, theirs, [&](int own, int source) {
-                add_products(l, team.mine + own * BLOCK, f.values + first, left, source);
+                add_products(l, team.mine + own * BLOCK, row_of, source);
             });
         }
         for (int c = 0; c < BLOCK; ++c) l[c] = warp_sum(l[c], team.parts);
         if (active && team.part == 0) {
             for (int c = 0; c < BLOCK; ++c) {
-                const T* diagonal = row_of(f.values + first, left, c) + left * BLOCK;
+                const T* diagonal = row_of(c) + left * BLOCK;
                 T sum = team.mine[t * BLOCK + c] - l[c];
                 for (int s = 0; s < c; ++s) sum -= l[s] * conjugate(diagonal[s]);
                 l[c] = divided(sum, real_part(diagonal[c]));
@@ -183,15 +213,15 @@ struct Cholesky {
 
     // An entry that is not finite spoils its row's pivot, so that is all there is to check.
     __device__ void finish(const Factors& f, const Team& team, bool active) const {
-        const T* first = f.values + (team.columns - f.indices);
+        const auto row_of = [&](int c) { return team.row(f, c); };
         T l[BLOCK] = {};
         for (int k = team.part; active && k < team.left; k += team.parts)
-            add_products(l, team.mine + k * BLOCK, first, team.left, k);
+            add_products(l, team.mine + k * BLOCK, row_of, k);
         for (int c = 0; c < BLOCK; ++c) l[c] = warp_sum(l[c], team.parts);
         T* own = team.mine + team.left * BLOCK;
         for (int c = 0; c < BLOCK; ++c) {
             const bool has = active && team.part == 0 && team.r >= c;
-            const T* diagonal = row_of(first, team.left, c) + team.left * BLOCK;
+            const T* diagonal = row_of(c) + team.left * BLOCK;
             T sum = has ? own[c] - l[c] : T(0);
             for (int s = 0; has && s < c; ++s) sum -= l[s] * conjugate(diagonal[s]);
             if (has && team.r == c) {
@@ -214,6 +244,7 @@ __device__ void factorize(Index n, int lane_bits, Index first, const int*, int*,
         for (int t = 0; __any_sync(ALL_LANES, t < team.left); ++t)
             method.eliminate(f, team, t, team.has_row && t < team.left);
         method.finish(f, team, team.has_row);
+        team.store(f);
         if (row.leads()) f.lefts[team.index] = team.left;
     }
 }
@@ -242,6 +273,7 @@ __device__ void factorize(Index n, int lane_bits, Index, const int* order, int* 
             const bool ends = is_open && t == team.left;
             if (!__any_sync(ALL_LANES, ends)) continue;
             method.finish(f, team, team.has_row && ends);
+            if (ends) team.store(f);
             __threadfence();
             __syncwarp();
             if (ends && team.lane == 0) lefts[team.index] = team.left;
@@ -252,11 +284,9 @@ __device__ void factorize(Index n, int lane_bits, Index, const int* order, int* 
 #endif
 
 // `state` starts with every bit set: the first failed row, the tickets, and then `lefts`.
-#define SCHEDULE Index first, const int *order, const int *indptr, const int *indices, T *values, int *state
-
-__device__ inline Factors factors(const int* indptr, const int* indices, T* values, int* state) {
-    return {indptr, indices, values, state + 2, reinterpret_cast<unsigned*>(state)};
-}
+#define SCHEDULE \
+    Index first, const int *order, const int *indptr, const int *indices, const T *given, T *values, int *state
+#define FACTORS Factors{indptr, indices, given, values, state + 2, reinterpret_cast<unsigned*>(state)}
 
 // A pivot no larger than `tiny` becomes re + i·im.
 ROW_KERNEL(incomplete_lu, SCHEDULE, double tiny, double re, double im) {
@@ -265,9 +295,9 @@ ROW_KERNEL(incomplete_lu, SCHEDULE, double tiny, double re, double im) {
 #else
     const Lu method = {tiny, Real(re)};
 #endif
-    factorize(n, lane_bits, first, order, state + 1, factors(indptr, indices, values, state), method);
+    factorize(n, lane_bits, first, order, state + 1, FACTORS, method);
 }
 
 ROW_KERNEL(incomplete_cholesky, SCHEDULE) {
-    factorize(n, lane_bits, first, order, state + 1, factors(indptr, indices, values, state), Cholesky());
+    factorize(n, lane_bits, first, order, state + 1, FACTORS, Cholesky());
 }
