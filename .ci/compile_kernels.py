@@ -21,6 +21,7 @@ SWITCHES = {
     "BLOCK": [1, 3],
     "BSR_ROWS": [3],
     "BSR_COLUMNS": [6],
+    "BSR_WIDTH": [6, 32],
     "GROUPED": [0, 1],
     "STRIPS_AT_ONCE": [4],
     "WEIGHT_REAL": ["float", "REAL"],

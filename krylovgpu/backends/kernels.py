@@ -151,7 +151,16 @@ class Cycle:
         b: Array,
         x: Array,
     ) -> None: ...
-    def leave(self, wide: int, x: Array, scales: Array, largest_scale: Array, z: Array) -> None: ...
+    def leave(
+        self,
+        wide: int,
+        x: Array,
+        scales: Array,
+        largest_scale: Array,
+        z: Array,
+        r: Array,
+        sums: Array,
+    ) -> None: ...
 
 
 class Reduction:
@@ -217,7 +226,6 @@ class Prolongation:
         width: int,
         least_square: float,
         modes: Array,
-        sizes: Array,
         basis: Array,
         coarse_modes: Array,
     ) -> None: ...
@@ -270,8 +278,8 @@ class Nodes:
         indptr: Array,
         indices: Array,
         values: Array,
-        rows: Array,
-        sizes: Array,
+        rows: int,
+        sizes: int,
         count: int,
         longest: int,
         out: Array,

@@ -74,6 +74,11 @@ class ApplyWithDots(Protocol):
         """``y = A x`` and, given `w`, ``sums = (wᴴy, yᴴy)``."""
 
 
+class Precondition(Protocol):
+    def __call__(self, r: Array, z: Array, sums: Array = None) -> None:
+        """``z = M r`` and, if wanted, ``sums = (zᴴr, rᴴr)``."""
+
+
 class Relaxation(NamedTuple):
     """``t = b − A x``, or ``A x`` without `b`; then ``out = step·weights·t + keep·x + back·out``.
 
@@ -211,6 +216,7 @@ class Backend(Protocol):
     triangular_methods: tuple[str, ...]
     factor_methods: tuple[str, ...]
     multicolor_from_rows: float  # below this, natural order is the faster
+    entries_a_launch: int  # a product with so many entries costs as much as starting it
     amg_from_rows: float  # below this, the set-up of multigrid costs more than it saves
 
     def active(self) -> AbstractContextManager[None]:
@@ -253,8 +259,8 @@ class Backend(Protocol):
     def take(self, values: Array, positions: Array) -> Array:
         """``values[positions]`` for a value type and 32-bit positions, with a zero for each −1."""
 
-    def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
-        """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, rootsᵢ · rootsⱼ)``."""
+    def first_asymmetry(self, csr: Csr, tolerance: float) -> int | None:
+        """The first entry with ``|aᵢⱼ − āⱼᵢ| > tolerance · max(|aᵢⱼ|, √|aᵢᵢ aⱼⱼ|)``."""
 
     def permute(self, csr: Csr, order: Array, position: Array) -> Csr:
         """The pattern of ``A[order][:, order]``, whose values are positions in `csr`."""
@@ -297,6 +303,11 @@ class Backend(Protocol):
         self, graph: Csr, connections: Array, strongest: Array, keys: Array
     ) -> tuple[Array, int]:
         """Each node's aggregate or −1, and their number; see `Strength`. It uses up `keys`."""
+
+    def normalize_aggregates(
+        self, aggregates: Array, count: int, mode: Array, sizes: Array
+    ) -> tuple[Array, Array]:
+        """A column `mode` over the norms of ``sizes · mode`` in its aggregates, and those norms."""
 
     def invert(self, dense: Array, hermitian: bool) -> DenseInverse | None:
         """In double precision; `None` if it is singular, or perhaps if it needs pivoting."""

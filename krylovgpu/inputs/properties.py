@@ -64,12 +64,11 @@ def first_asymmetric_entry(backend: Backend, csr: Csr) -> int | None:
     """Beyond rounding, judged against the entry and its two diagonal entries."""
     if csr.found_hermitian:
         return None
-    roots = backend.xp.sqrt(backend.xp.abs(take_diagonal(backend, csr)))
-    return backend.first_asymmetry(csr, roots, asymmetry_tolerance(csr.dtype))
+    return backend.first_asymmetry(csr, asymmetry_tolerance(csr.dtype))
 
 
 def is_exactly_hermitian(backend: Backend, csr: Csr) -> bool:
-    return backend.first_asymmetry(csr, backend.xp.zeros(csr.n, csr.values.real.dtype), 0.0) is None
+    return backend.first_asymmetry(csr, 0.0) is None
 
 
 def only_triangle(backend: Backend, csr: Csr) -> str:

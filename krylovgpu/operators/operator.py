@@ -1,11 +1,12 @@
 """A linear map on one device."""
 
 from abc import ABC, abstractmethod
+from functools import cache, partial
 
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Vectors
-from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend
+from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend, Precondition
 from krylovgpu.errors import InputError
 from krylovgpu.sparse.ordering import Permutation
 
@@ -55,6 +56,18 @@ class Operator(ABC):
                 dots(w, y, sums)
 
         return apply_with_dots
+
+    def bind_as_preconditioner(self, width: int = 1) -> Precondition:
+        """As `bind`; given `sums`, it also forms this rank's ``(zᴴr, rᴴr)``."""
+        apply = self.bind(width)
+        vectors = cache(partial(self.backend.kernels, Vectors, self.n, self.dtype, width=width))
+
+        def precondition(r: Array, z: Array, sums: Array = None) -> None:
+            apply(r, z)
+            if sums is not None:
+                vectors().dots(z, r, sums)
+
+        return precondition
 
     def apply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
         """For true residuals, in the widened type. If entries are known, also |A| |x|."""

@@ -103,6 +103,7 @@ class CpuBackend:
     factor_methods: tuple[str, ...] = ("native",)
     # A few threads find enough parallel work in natural order, which needs fewer steps.
     multicolor_from_rows = math.inf
+    entries_a_launch = 10_000
     amg_from_rows: float = 2_000
 
     finite_test = staticmethod(FiniteTest)
@@ -117,6 +118,7 @@ class CpuBackend:
     transposed_positions = staticmethod(permuting.transposed_positions)
     block_product = staticmethod(bsr.product)
     triple_product = staticmethod(product.triple)
+    normalize_aggregates = staticmethod(election.normalize)
     aggregate = staticmethod(election.aggregate)
     block_matrix = staticmethod(bsr.BsrMatrix)
     matrix = staticmethod(CsrMatrix)
@@ -178,9 +180,9 @@ class CpuBackend:
         )
         return out
 
-    def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
+    def first_asymmetry(self, csr: Csr, tolerance: float) -> int | None:
         firsts = np.full(chunk_count(csr.n), csr.nnz)
-        structure.first_asymmetry(firsts, *unsigned_arrays(csr), roots, tolerance)
+        structure.first_asymmetry(firsts, *unsigned_arrays(csr), tolerance)
         position = int(firsts.min(initial=csr.nnz))
         return None if position == csr.nnz else position
 

@@ -4,8 +4,9 @@ import numpy as np
 from numba import prange
 
 from krylovgpu.backends.arrays import Array
-from krylovgpu.backends.cpu.common import bounds
+from krylovgpu.backends.cpu.common import add_up, bounds
 from krylovgpu.backends.cpu.threads import threaded
+from krylovgpu.backends.cpu.vectors import chunk_dots
 
 
 @threaded(reorder_sums=False)
@@ -53,11 +54,22 @@ def enter_blocks(
 
 @threaded(reorder_sums=False)
 def leave(
-    chunks: Array, wide: int, x: Array, scales: Array, largest_scale: Array, z: Array
+    partials: Array,
+    wide: int,
+    x: Array,
+    scales: Array,
+    largest_scale: Array,
+    z: Array,
+    r: Array,
+    sums: Array,
 ) -> None:
-    """z = largest_scale² · scales · x"""
+    """z = largest_scale² · scales · x and, unless they are empty, sums = (zᴴr, rᴴr)"""
     largest = largest_scale[0]
-    for chunk in prange(len(chunks)):
+    for chunk in prange(len(partials)):
         first, last = bounds(chunk, len(x))
         for i in range(first, last):
             z[i] = largest * (largest * scales[i] * x[i])
+        partials[chunk, 0], partials[chunk, 1] = chunk_dots(
+            first, last if len(sums) else first, z, r
+        )
+    add_up(partials, sums, min(2, len(sums)))

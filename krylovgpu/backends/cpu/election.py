@@ -5,12 +5,16 @@ whose neighbourhood is still free becomes a root and takes it. The others then j
 which they have the best connection: first a mutual one, then twice any strong one.
 """
 
+import math
+
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
-from krylovgpu.backends.cpu.common import entries
+from krylovgpu.backends.cpu.common import entries, quotient
 from krylovgpu.backends.cpu.strength import MUTUAL, OUT
 from krylovgpu.backends.cpu.threads import Rows, by_rows, serial
+
+_ONE = 2.0**32
 
 
 def aggregate(graph: Csr, connections: Array, strongest: Array, keys: Array) -> tuple[Array, int]:
@@ -60,3 +64,28 @@ def _join(
             for k in entries(indptr, i):
                 if connections[k] > best and owners[indices[k]] >= 0:
                     out[i], best = owners[indices[k]], int(np.int64(connections[k]))
+
+
+def normalize(aggregates: Array, count: int, mode: Array, sizes: Array) -> tuple[Array, Array]:
+    basis, norms = np.zeros_like(mode), np.zeros((count, 1), mode.dtype)
+    weighed = abs(mode[:, 0] if sizes is None else sizes * mode[:, 0])
+    _normalize(aggregates, mode[:, 0], weighed, basis[:, 0], norms[:, 0])
+    return basis, norms
+
+
+@serial
+def _normalize(aggregates: Array, mode: Array, sizes: Array, basis: Array, norms: Array) -> None:
+    """Squares are added in fixed point, as in `tentative.cu`."""
+    largest, squares = (
+        np.zeros(len(norms) + 1),
+        np.zeros(len(norms) + 1, np.int64),
+    )  # −1 is the last
+    for i, aggregate in enumerate(aggregates):
+        largest[aggregate] = max(largest[aggregate], sizes[i])
+    for i, aggregate in enumerate(aggregates):
+        squares[aggregate] += int(_ONE * quotient(sizes[i], largest[aggregate]) ** 2)
+    for aggregate in range(len(norms)):
+        norms[aggregate] = largest[aggregate] * math.sqrt(squares[aggregate] / _ONE)
+    for i, aggregate in enumerate(aggregates):
+        if aggregate >= 0:
+            basis[i] = quotient(1.0, norms[aggregate].real) * mode[i]

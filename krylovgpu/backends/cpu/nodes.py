@@ -20,18 +20,24 @@ def sample_components(
     indptr: Array,
     indices: Array,
     values: Array,
-    rows: Array,
-    sizes: Array,
+    rows: int,
+    sizes: int,
     count: int,
     longest: int,
     out: Array,
 ) -> None:
-    """For each row and size, the row's sum within its component over its diagonal, at most 1."""
-    for sample, row in enumerate(rows):
+    """A row's sum within its component over its diagonal, at most 1, for a sample of the `rows`.
+
+    The `count` bits of `sizes` stand for sizes from 1 on. Even steps through the rows could keep to
+    one component, or to one face of a grid.
+    """
+    samples, chosen = len(out), [size for size in range(1, 64) if sizes >> (size - 1) & 1]
+    for sample in range(samples):
+        row = sample * rows // samples + sample * 7919 % (rows // samples)
         for which in range(count):
             total, own = values.dtype.type(0), 0.0
             for k in range(indptr[row], min(indptr[row + 1], indptr[row] + longest)):
-                total += 0 if (indices[k] - row) % sizes[which] else values[k]
+                total += 0 if (indices[k] - row) % chosen[which] else values[k]
                 own = abs(values[k]) if indices[k] == row else own
             out[sample, which] = min(1.0, abs(total) / own) if own > 0 else 1
 

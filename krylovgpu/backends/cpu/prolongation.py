@@ -14,13 +14,10 @@ from krylovgpu.backends.cpu.threads import Rows, inlined, serial
 
 
 @inlined
-def _projection(
-    members: Array, span: range, sizes: Array, basis: Array, onto: int, c: int
-) -> Scalar:
+def _projection(members: Array, span: range, basis: Array, onto: int, c: int) -> Scalar:
     total = basis.dtype.type(0)
     for k in span:
-        size = sizes[members[k]].real if len(sizes) else 1.0
-        total += (size * basis[members[k], onto]).conjugate() * (size * basis[members[k], c])
+        total += basis[members[k], onto].conjugate() * basis[members[k], c]
     return total
 
 
@@ -32,11 +29,10 @@ def orthonormalize(
     width: int,
     least_square: float,
     modes: Array,
-    sizes: Array,
     basis: Array,
     coarse_modes: Array,
 ) -> None:
-    """Gram-Schmidt within each aggregate: modes = basis · coarse_modes, with unit sizes · basis.
+    """Gram-Schmidt within each aggregate: modes = basis · coarse_modes.
 
     A mode that keeps less than `least_square` of its squared norm becomes zero.
     """
@@ -45,13 +41,13 @@ def orthonormalize(
         for c in range(width):
             for k in span:
                 basis[members[k], c] = modes[members[k], c]
-            before = _projection(members, span, sizes, basis, c, c).real
+            before = _projection(members, span, basis, c, c).real
             for earlier in range(c):
-                share = _projection(members, span, sizes, basis, earlier, c)
+                share = _projection(members, span, basis, earlier, c)
                 for k in span:
                     basis[members[k], c] -= share * basis[members[k], earlier]
                 coarse_modes[corner + earlier, c], coarse_modes[corner + c, earlier] = share, 0
-            after = _projection(members, span, sizes, basis, c, c).real if c else before
+            after = _projection(members, span, basis, c, c).real if c else before
             norm = math.sqrt(after) if after > least_square * before else 0.0
             for k in span:
                 basis[members[k], c] *= quotient(1.0, norm)

@@ -1,5 +1,7 @@
 """Set-up kernels that search a sparsity pattern; the twin of `structure.cu`."""
 
+import math
+
 import numpy as np
 from numba import prange
 
@@ -55,15 +57,31 @@ def take(chunks: Array, values: Array, positions: Array, out: Array) -> None:
 
 @threaded(reorder_sums=False)
 def first_asymmetry(
-    firsts: Array, indptr: Array, indices: Array, values: Array, roots: Array, tolerance: float
+    firsts: Array, indptr: Array, indices: Array, values: Array, tolerance: float
 ) -> None:
-    """Lowers each chunk's entry of `firsts` to the position of its first asymmetric entry."""
+    """For each chunk, the position of its first asymmetric entry, or the number of entries."""
     for chunk in prange(len(firsts)):
-        first, last = bounds(chunk, len(roots))
-        for row in range(first, last):
-            for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
-                column = indices[k]
-                mirror = find(indptr, indices, column, row)
-                gap = abs(values[k] - values[mirror].conjugate() if mirror >= 0 else values[k])
-                if gap > 0 and gap > tolerance * max(abs(values[k]), roots[row] * roots[column]):
-                    firsts[chunk] = min(firsts[chunk], np.int64(k))
+        rows = bounds(chunk, len(indptr) - 1)
+        firsts[chunk] = _first_asymmetry_in(rows, indptr, indices, values, tolerance)
+
+
+@serial
+def _first_asymmetry_in(
+    rows: tuple[int, int], indptr: Array, indices: Array, values: Array, tolerance: float
+) -> int:
+    for row in range(*rows):
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
+            column = indices[k]
+            mirror = find(indptr, indices, column, row)
+            gap = abs(values[k] - values[mirror].conjugate() if mirror >= 0 else values[k])
+            if gap > tolerance * abs(values[k]):  # only then is the diagonal looked up
+                mine = _root_of_diagonal(indptr, indices, values, np.uint32(row))
+                if gap > tolerance * mine * _root_of_diagonal(indptr, indices, values, column):
+                    return int(np.int64(k))
+    return len(indices)
+
+
+@serial
+def _root_of_diagonal(indptr: Array, indices: Array, values: Array, row: int) -> float:
+    at = find(indptr, indices, row, row)
+    return math.sqrt(abs(values[at])) if at >= 0 else 0.0

@@ -51,6 +51,7 @@ class CudaBackend:
     triangular_methods: tuple[str, ...] = ("cusparse", "native")
     factor_methods: tuple[str, ...] = ("cusparse", "native")
     multicolor_from_rows: float = 20_000
+    entries_a_launch = 1_000_000
     amg_from_rows: float = 400_000
 
     pinned_buffer = staticmethod(PinnedBuffer)
@@ -61,6 +62,7 @@ class CudaBackend:
     product_pattern = staticmethod(product.pattern)
     block_product = staticmethod(product.of_blocks)
     triple_product = staticmethod(product.triple)
+    normalize_aggregates = staticmethod(election.normalize)
     aggregate = staticmethod(election.aggregate)
     invert = staticmethod(inverse.invert)
     block_matrix = staticmethod(BsrMatrix)
@@ -160,9 +162,9 @@ class CudaBackend:
         )
         return out
 
-    def first_asymmetry(self, csr: Csr, roots: Array, tolerance: float) -> int | None:
+    def first_asymmetry(self, csr: Csr, tolerance: float) -> int | None:
         kernels = Kernels("structure", csr.nnz, csr.dtype)
-        test = (csr.indptr, csr.n, csr.indices, csr.values, roots, tolerance)
+        test = (csr.indptr, csr.n, csr.indices, csr.values, tolerance)
         report = Report(kernels.most_blocks, 2)
         kernels.compare_halves(*test, report.pointer)
         if not report.read().sum(axis=0).any():

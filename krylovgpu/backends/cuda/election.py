@@ -1,4 +1,4 @@
-"""Aggregates in one launch and one wait; see `election.cu`."""
+"""Aggregates in one launch and one wait; see `election.cu` and `tentative.cu`."""
 
 import cupy
 import numpy as np
@@ -21,3 +21,11 @@ def aggregate(graph: Csr, connections: Array, strongest: Array, keys: Array) -> 
         *(keys, claims, spare, aggregates, report.pointer),
     )
     return aggregates, int(report.read()[0])
+
+
+def normalize(aggregates: Array, count: int, mode: Array, sizes: Array) -> tuple[Array, Array]:
+    basis, norms = cupy.empty_like(mode), cupy.empty((count, 1), mode.dtype)
+    GridKernels("tentative", len(mode), mode.dtype).normalize(
+        len(mode), count, aggregates, mode, sizes, cupy.empty(2 * count, np.int64), basis, norms
+    )
+    return basis, norms

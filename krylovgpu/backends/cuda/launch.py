@@ -1,6 +1,7 @@
 """Compiling kernel files and launching their kernels."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices
 _SCRATCH_HEADER_BYTES = 16
 _BLOCK = (sources.THREADS,)
 _is_rehearsal = ContextVar("is_rehearsal", default=False)
+_of_thread = threading.local()
 
 disk_cache.survive_disk_faults()
 
@@ -24,8 +26,12 @@ disk_cache.survive_disk_faults()
 def as_struct(*fields: Array) -> Array:
     """One kernel argument of `Index` and pointer fields. The caller keeps the arrays alive."""
     words = [field.data.ptr if isinstance(field, cupy.ndarray) else field or 0 for field in fields]
-    layout = [(f"field{k}", np.uint64) for k in range(len(words))]
-    return np.array([tuple(words)], layout)[0]  # as a scalar, it halves the cost of a launch
+    return np.array([tuple(words)], _words(len(words)))[0]  # a scalar halves the cost of a launch
+
+
+@cache
+def _words(count: int) -> DType:
+    return np.dtype([(f"field{k}", np.uint64) for k in range(count)])
 
 
 @contextmanager
@@ -38,26 +44,29 @@ def rehearsal() -> Iterator[None]:
         _is_rehearsal.reset(token)
 
 
-@cache
-def _properties(device: int) -> dict[str, int]:
-    return cupy.cuda.Device(device).attributes
+class _Module:
+    """A file's kernels on one device, each with how many of its blocks the device holds at once."""
+
+    def __init__(self, code: str, device: int) -> None:
+        self._module = cupy.RawModule(code=code, options=sources.OPTIONS)
+        properties = cupy.cuda.Device(device).attributes
+        self.device, self._multiprocessors = device, properties["MultiProcessorCount"]
+        threads = self._multiprocessors * properties["MaxThreadsPerMultiProcessor"]
+        self.most_blocks = threads // sources.THREADS
+        self.functions: dict[str, tuple[Any, int]] = {}
+
+    def load(self, name: str) -> tuple[Any, int]:
+        with disk_cache.in_our_store():
+            function = self._module.get_function(name).kernel  # for this device, and quicker
+        blocks = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            function.ptr, sources.THREADS, 0
+        )
+        return self.functions.setdefault(name, (function, blocks * self._multiprocessors))
 
 
 @cache
-def _module(family: str, dtype: DType, defines: tuple[tuple[str, object], ...]) -> Any:
-    code = sources.source(family, dtype, **dict(defines))
-    return cupy.RawModule(code=code, options=sources.OPTIONS)
-
-
-@cache
-def _function(module: Any, name: str, device: int) -> tuple[Any, int]:
-    """A kernel, and how many of its blocks the device holds at once."""
-    with disk_cache.in_our_store():
-        function = module.get_function(name).kernel  # bound to this device, and quicker to call
-    per_multiprocessor = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
-        function.ptr, sources.THREADS, 0
-    )
-    return function, per_multiprocessor * _properties(device)["MultiProcessorCount"]
+def _module(family: str, dtype: DType, device: int, width: int, **defines: object) -> _Module:
+    return _Module(sources.source(family, dtype, **defines, WIDTH=width), device)
 
 
 class Kernels:
@@ -73,18 +82,17 @@ class Kernels:
     def __init__(
         self, family: str, n: int, dtype: DType, sums: int = 0, width: int = 1, **defines: object
     ) -> None:
-        self._module = _module(family, dtype, (*defines.items(), ("WIDTH", width)))
-        self._device = cupy.cuda.runtime.getDevice()
-        device = _properties(self._device)
-        threads = min(n, device["MultiProcessorCount"] * device["MaxThreadsPerMultiProcessor"])
-        self.most_blocks = max(1, -(-threads // sources.THREADS))
-        size = _SCRATCH_HEADER_BYTES + self.most_blocks * sums * width * widened(dtype).itemsize
-        self._leading: tuple[Any, ...] = (n, cupy.zeros(size, cupy.uint8) if sums else 0)
+        self._module = _module(family, dtype, cupy.cuda.runtime.getDevice(), width, **defines)
+        self.most_blocks = max(1, min(-(-n // sources.THREADS), self._module.most_blocks))
+        self._leading: tuple[Any, ...] = (n, 0)
+        if sums:
+            size = self.most_blocks * sums * width * widened(dtype).itemsize
+            self._leading = (n, cupy.zeros(_SCRATCH_HEADER_BYTES + size, cupy.uint8))
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):
             raise AttributeError(name)
-        function, resident_blocks = _function(self._module, name, self._device)
+        function, resident_blocks = self._module.functions.get(name) or self._module.load(name)
         grid, leading = (min(self.most_blocks, resident_blocks),), self._leading
         is_cooperative = self._is_cooperative
 
@@ -98,7 +106,7 @@ class Kernels:
 
 
 def lane_bits_for(wanted: float) -> int:
-    return min(5, math.ceil(math.log2(max(wanted, 1))))
+    return 0 if wanted <= 1 else 5 if wanted > 16 else (math.ceil(wanted) - 1).bit_length()
 
 
 def lanes_for(wanted: float) -> int:
@@ -115,9 +123,15 @@ class RowKernels(Kernels):
 
 
 class GridKernels(Kernels):
-    """For one cooperative launch of up to `threads` threads; see `grid.cuh`."""
+    """For cooperative launches of up to `threads` threads; see `grid.cuh`."""
 
     _is_cooperative = True
 
     def __init__(self, family: str, threads: int, dtype: DType) -> None:
-        super().__init__(family, threads, dtype, sums=1)
+        super().__init__(family, threads, dtype)
+        # A thread's launches follow one another, so they can share one scratch on each device.
+        scratches, device = vars(_of_thread), str(self._module.device)
+        if device not in scratches:
+            size = _SCRATCH_HEADER_BYTES + 4 * self._module.most_blocks
+            scratches[device] = cupy.zeros(size, cupy.uint8)
+        self._leading = (threads, scratches[device])

@@ -1,7 +1,6 @@
 """Stored matrices, and the choice between their two layouts."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import cupy
@@ -15,6 +14,7 @@ from krylovgpu.backends.protocol import ApplyWithDots, Matrix, Relaxation
 
 _SLICE_ROWS = 32
 _LONGEST_SLICED_ROW = 255  # lengths are stored in a byte
+_MEASURED_FROM = 2_000_000  # entries; with fewer, slices gain less than the wait for a measurement
 _SEGMENT_ENTRIES = 1024
 # For each entry of a slice's longest row: the most that pay, and the most that are counted.
 _MOST_DIAGONALS_AN_ENTRY, _MOST_DIAGONALS_COUNTED = 1.75, 3
@@ -56,22 +56,22 @@ def store(csr: Csr, dtype: DType | None = None, scales: Scales = UNSCALED) -> Ma
 def _choose_layout(csr: Csr) -> _Slices | _Rows:
     """Slices where a thread a row fills the device and keeps half of each warp busy, else CSR."""
     fills_device = csr.nnz > 0 and csr.n >= min(4096 * csr.mean_length, 200_000)
-    if not fills_device and csr.facts.longest_row is not None:
+    if csr.facts.longest_row is not None and (csr.nnz < _MEASURED_FROM or not fills_device):
         return _by_rows(csr, csr.facts.longest_row)
     kernels = Kernels("structure", csr.n, NO_VALUES)
-    report = Report(kernels.most_blocks, 4)
+    report = Report(kernels.most_blocks, 5)
     may_have_diagonals = fills_device and not (csr.facts.is_ours and csr.n != csr.width)
     kernels.measure_rows(
         csr.indptr, csr.indices, _MOST_DIAGONALS_COUNTED * may_have_diagonals, report.pointer
     )
     figures = report.read()
     longest_row, bandwidth = figures[:, :2].max(axis=0).tolist()
-    widths, least_diagonals = figures[:, 2:].sum(axis=0).tolist()
+    widths, sampled_widths, sampled_diagonals = figures[:, 2:].sum(axis=0).tolist()
     is_even = longest_row <= _LONGEST_SLICED_ROW and widths * _SLICE_ROWS <= 2 * csr.nnz
     if not (fills_device and is_even):
         return _by_rows(csr, longest_row)
     rows = cupy.empty(_slice_count(csr), np.int32), cupy.empty(csr.n, np.uint8)
-    if may_have_diagonals and least_diagonals <= _MOST_DIAGONALS_AN_ENTRY * widths:
+    if may_have_diagonals and sampled_diagonals <= _MOST_DIAGONALS_AN_ENTRY * sampled_widths:
         counts = cupy.empty(_slice_count(csr), np.int32)
         kernels.diagonals_of_slices(csr.indptr, csr.indices, counts)
         firsts, diagonals, *_ = prefix_sum(counts)
@@ -96,22 +96,25 @@ class _ByVector:
     """A file's kernels for vectors of the matrix's type or the widened one, and any width."""
 
     def __init__(
-        self,
-        family: str,
-        threads: Callable[[int], int],
-        dtype: DType,
-        sums: int = 0,
-        **defines: Any,
+        self, family: str, threads: Callable[[int], int], dtype: DType, **defines: Any
     ) -> None:
-        self._dtype, self._threads = dtype, threads  # by the number of columns
-        self._make = partial(Kernels, family, dtype=dtype, sums=sums, **defines)
-        self._made: dict[tuple[DType, int], Kernels] = {}
+        self._family, self._dtype, self._defines = family, dtype, defines
+        self._threads = threads  # by the number of columns
+        self._made: dict[tuple[DType, int, int], Kernels] = {}
 
-    def __getitem__(self, x: Array) -> Kernels:
-        key = vector_type, width = x.dtype, width_of(x)
+    def __call__(self, x: Array, sums: int = 0) -> Kernels:
+        key = vector_type, width, _ = x.dtype, width_of(x), sums
         if key not in self._made:
             name = "T" if vector_type == self._dtype else "Wide"
-            self._made[key] = self._make(n=self._threads(width), width=width, VECTOR=name)
+            self._made[key] = Kernels(
+                self._family,
+                self._threads(width),
+                self._dtype,
+                sums,
+                width,
+                VECTOR=name,
+                **self._defines,
+            )
         return self._made[key]
 
 
@@ -127,35 +130,33 @@ class SlicedMatrix:
         self._arrays = (*layout.rows, self._values, *layout.columns)
         self._slices, self._width, n = as_struct(*self._arrays), csr.columns, csr.n
         self.layout, defines = layout.name, _SLICED_LAYOUTS[layout.name]
-        self._kernels, self._summing = (
-            _ByVector("sliced", lambda _: n, dtype, sums, **defines) for sums in (0, 2)
-        )
+        self._kernels = _ByVector("sliced", lambda _: n, dtype, **defines)
         if is_new:
-            self._kernels[self._values].set_pattern(self._slices, csr.indptr, csr.indices)
+            self._kernels(self._values).set_pattern(self._slices, csr.indptr, csr.indices)
 
     def bind(self, width: int = 1) -> ApplyWithDots:
         return self._multiply
 
     def _multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
-        self._summing[x].multiply(self._slices, x, y, w, sums)
+        self._kernels(x, sums=2).multiply(self._slices, x, y, w, sums)
 
     def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
-        self._summing[x].multiply_with_magnitudes(self._slices, x, y, magnitudes)
+        self._kernels(x).multiply_with_magnitudes(self._slices, x, y, magnitudes)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
-        self._kernels[x].relax(self._slices, x, out, *how)
+        self._kernels(x).relax(self._slices, x, out, *how)
 
     def to_csr(self, with_values: bool = True) -> Csr:
         stored = self._values
         indptr = prefix_sum(self._lengths.astype(np.int32)).indptr
         indices = cupy.empty(len(stored), np.int32)
         values = cupy.empty(len(stored) * with_values, stored.dtype)  # if empty, a null pointer
-        self._kernels[stored].to_csr(self._slices, indptr, indices, values)
+        self._kernels(stored).to_csr(self._slices, indptr, indices, values)
         return Csr(indptr, indices, values, columns=self._width)
 
     def set_values(self, csr: Csr, scales: Scales = UNSCALED) -> None:
         source = (int(csr.dtype != self._values.dtype), csr.values, *scales)
-        self._kernels[self._values].set_values(self._slices, csr.indptr, *source)
+        self._kernels(self._values).set_values(self._slices, csr.indptr, *source)
 
 
 class CsrMatrix:
@@ -169,24 +170,21 @@ class CsrMatrix:
         self._lanes = lanes = lanes_for(csr.mean_length / 4)
         longest = max(32 * lanes, 2 * csr.nnz // max(csr.n, 1))
         self._arrays = (longest, csr.indptr, csr.indices, csr.values)
-        self._kernels, self._summing = (
-            _ByVector("csr", lambda width: csr.n * _lanes(lanes, width), csr.dtype, sums)
-            for sums in (0, 2)
-        )
+        self._kernels = _ByVector("csr", lambda width: csr.n * _lanes(lanes, width), dtype)
         self._long_rows = _LongRows(csr, longest) if layout.longest > longest else None
 
     def bind(self, width: int = 1) -> ApplyWithDots:
         return self._multiply
 
     def _multiply(self, x: Array, y: Array, w: Array = None, sums: Array = None) -> None:
-        self._summing[x].multiply(*self._arguments(x), x, y, w, sums)
+        self._kernels(x, sums=2).multiply(*self._arguments(x), x, y, w, sums)
 
     def multiply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
         self._multiply(x, y)
-        self._summing[x].multiply_magnitudes(*self._arguments(x, magnitudes=True), x, magnitudes)
+        self._kernels(x).multiply_magnitudes(*self._arguments(x, magnitudes=True), x, magnitudes)
 
     def relax(self, x: Array, out: Array, how: Relaxation) -> None:
-        self._kernels[x].relax(*self._arguments(x), x, out, *how)
+        self._kernels(x).relax(*self._arguments(x), x, out, *how)
 
     def _arguments(self, x: Array, magnitudes: bool = False) -> tuple[Any, ...]:
         lane_bits = _lanes(self._lanes, width_of(x)).bit_length() - 1
@@ -231,6 +229,6 @@ class _LongRows:
         if width not in self._sums:
             self._sums[width] = [cupy.empty(size * width, self._wide) for size in self._sizes]
         of_segments, of_rows = self._sums[width]
-        self._per_segment[x].sum_segments(*self._segments, x, int(magnitudes), of_segments)
-        self._per_row[x].sum_long_rows(*self._rows, of_segments, of_rows)
+        self._per_segment(x).sum_segments(*self._segments, x, int(magnitudes), of_segments)
+        self._per_row(x).sum_long_rows(*self._rows, of_segments, of_rows)
         return of_rows

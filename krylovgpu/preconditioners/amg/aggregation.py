@@ -10,18 +10,24 @@ import numpy as np
 
 from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array, Csr, rows_of_blocks
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.preconditioners.amg.level import Level
 
 
 class Aggregates(NamedTuple):
-    """`of_nodes` has −1 for a node that belongs to none. `members` has the rows of each."""
+    """`of_nodes` has −1 for a node that belongs to none."""
 
     of_nodes: Array
-    members: Csr
+    total: int
 
-    @property
-    def total(self) -> int:
-        return self.members.n
+    def members(self, backend: Backend, size: int) -> Csr:
+        """The rows of each, for nodes of that size."""
+        nodes = backend.xp.arange(len(self.of_nodes) + 1, dtype=np.int32)
+        members = backend.transposed_positions(
+            Csr(nodes, self.of_nodes, nodes[:0], columns=self.total)
+        )
+        rows = rows_of_blocks(backend.xp, members.indices, size)
+        return Csr(members.indptr * size, rows, rows[:0])
 
 
 class Strength:
@@ -31,7 +37,7 @@ class Strength:
     """
 
     def __init__(self, level: Level, threshold: float) -> None:
-        self._graph, self._size = level.graph(), level.A.block[0]
+        self._graph = level.graph()
         graph, A, xp = self._graph, self._graph.A, level.backend.xp
         self.connections, self._keys = xp.empty(A.nnz, np.uint8), xp.empty(A.n, np.uint32)
         level.backend.row_kernels(kernels.Strength, A, A.dtype).grade_connections(
@@ -40,11 +46,7 @@ class Strength:
         )
 
     def aggregate(self) -> Aggregates:
-        graph, backend, size = self._graph, self._graph.backend, self._size
-        of_nodes, count = backend.aggregate(graph.A, self.connections, graph.strongest, self._keys)
-        nodes = backend.xp.arange(len(of_nodes) + 1, dtype=np.int32)
-        members = backend.transposed_positions(Csr(nodes, of_nodes, of_nodes, columns=count))
-        indptr, rows = members.indptr, members.indices
-        if size > 1:
-            indptr, rows = indptr * size, rows_of_blocks(backend.xp, rows, size)
-        return Aggregates(of_nodes, Csr(indptr, rows, rows[:0]))
+        graph = self._graph
+        return Aggregates(
+            *graph.backend.aggregate(graph.A, self.connections, graph.strongest, self._keys)
+        )

@@ -18,7 +18,6 @@ class _DiagonalBlocks(NamedTuple):
     roots: Array
     diagonal: Array
     inverses: Array  # as for `Vectors.multiply_blocks`
-    root_of_gain: Array
 
 
 class BlockLevel(Level):
@@ -34,10 +33,11 @@ class BlockLevel(Level):
         A: Csr,
         modes: Array,
         noise: float,
+        extremes: Array,
         is_estimated: bool,
         is_free: Array = None,
     ) -> None:
-        super().__init__(backend, A, modes, noise)
+        super().__init__(backend, A, modes, noise, extremes)
         self._is_estimated, self._is_free = is_estimated, is_free
         self._arguments = (A.indptr, A.indices, A.values, A.block[0])
 
@@ -45,16 +45,16 @@ class BlockLevel(Level):
     def _blocks(self) -> _DiagonalBlocks:
         A, xp, rows = self.A, self.backend.xp, self.rows
         arrays = (xp.empty(shape, A.dtype) for shape in (rows, rows, (A.block[0], rows)))
-        blocks = _DiagonalBlocks(*arrays, xp.zeros(1))  # type: ignore[call-arg]
+        blocks = _DiagonalBlocks(*arrays)
         kernels = self.backend.kernels(Nodes, A.n, A.dtype, sums=0)
-        kernels.invert_blocks(*self._arguments, self.noise, *blocks)
+        kernels.invert_blocks(*self._arguments, self.noise, *blocks, self.extremes)
         if self._is_free is None:
             return blocks
         return blocks._replace(roots=blocks.roots * self._is_free)
 
     @cached_property
     def weights(self) -> Array:
-        roots, diagonal, inverses, _ = self._blocks
+        roots, diagonal, inverses = self._blocks
         if self._is_estimated:
             sizes = self.backend.xp.sqrt(abs(diagonal))
             return inverses / (_SAFETY * largest_eigenvalue(self.backend, self.A, inverses, sizes))
@@ -63,19 +63,17 @@ class BlockLevel(Level):
         kernels.l1_block_weights(*self._arguments, roots, diagonal, weights)
         return weights
 
-    @property
-    def root_of_gain(self) -> Array:
-        return self._blocks.root_of_gain
-
     def graph(self) -> ScalarLevel:
         backend, A = self.backend, self.A
         norms = backend.xp.empty(A.nnz, np.float64)
         kernels = backend.row_kernels(Nodes, A, A.dtype, entries_a_lane=1.5)
         kernels.block_norms(*self._arguments, self._blocks.roots, norms)
-        return ScalarLevel(backend, A.with_values(norms), backend.xp.ones((A.n, 1)), 0.0)
+        return ScalarLevel(
+            backend, A.with_values(norms), backend.xp.ones((A.n, 1)), 0.0, backend.xp.zeros(3)
+        )
 
     def adjoint(self) -> "BlockLevel":
         return self.coarser(self.backend.transpose(self.A).conjugated(), self.modes, self.noise)
 
     def coarser(self, A: Csr, modes: Array, noise: float) -> "BlockLevel":
-        return BlockLevel(self.backend, A, modes, noise, self._is_estimated)
+        return BlockLevel(self.backend, A, modes, noise, self.extremes, self._is_estimated)

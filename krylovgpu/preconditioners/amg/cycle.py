@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.arrays import Array, DType, widened
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Cycle as CycleKernels
-from krylovgpu.backends.protocol import Apply, Backend, Relaxation
+from krylovgpu.backends.protocol import Backend, Precondition, Relaxation
 from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices, Scaled
 from krylovgpu.preconditioners.amg.smoothers import Sweep
 from krylovgpu.preconditioners.amg.visits import Visits
@@ -37,7 +37,7 @@ class Cycle:
             scales=operators.scaling.scales.astype(np.finfo(dtype).dtype, copy=False)
         )
         operators.scaling = scaling
-        self._factors = backend.adopt(_factors_of(operators))
+        self._factors = scaling.factors
         self.unit = self._factors[1:]  # about the size of a result, for an input of 1
         self._weights = [weights.astype(dtype, copy=False) for weights in operators.weights]
         operators.weights.clear()
@@ -52,22 +52,32 @@ class Cycle:
         self._first_step = sweeps[0].step
         self._from_zero = [sweep._replace(back=0.0) for sweep in sweeps[1:2]] + sweeps[2:]
 
-    def bind(self, width: int) -> Apply:
+    def bind(self, width: int) -> Precondition:
         block, dtype, scales = self._backend.vector_block, self.dtype, self._scaling.scales
-        kernels = self._backend.kernels(CycleKernels, len(scales), dtype, 0, width)
-        work = [_Vectors(*(block(rows, width, dtype) for _ in range(3))) for rows in self._rows]
+        kernels = self._backend.kernels(CycleKernels, len(scales), dtype, 2, width)
+        work = [self._vectors(rows, width) for rows in self._rows]
         weights = self._weights[0] if self._weights else block(len(scales), 1, dtype)
         start = (weights.reshape(-1), self._first_step, work[0].b, work[0].x)
 
-        def apply(r: Array, z: Array) -> None:
+        no_sums = self._backend.xp.empty(0, widened(dtype))
+
+        def apply(r: Array, z: Array, sums: Array = None) -> None:
             wide = int(r.dtype != dtype)
             if weights.ndim == 1:
                 kernels.enter(wide, r, scales, *start)
             else:
                 kernels.enter_blocks(wide, r, scales, len(weights), *start)
-            kernels.leave(wide, self._solve(0, work), scales, self._factors, z)
+            x = self._solve(0, work)
+            kernels.leave(wide, x, scales, self._factors, z, r, no_sums if sums is None else sums)
 
         return apply
+
+    def _vectors(self, rows: int, width: int) -> _Vectors:
+        if width > 1:
+            return _Vectors(
+                *(self._backend.vector_block(rows, width, self.dtype) for _ in range(3))
+            )
+        return _Vectors(*(self._backend.xp.empty(rows, self.dtype) for _ in range(3)))
 
     def _solve(self, depth: int, work: list[_Vectors]) -> Array:
         b, x, spare = work[depth]
@@ -116,11 +126,8 @@ class Cycle:
         return x, spare
 
     def stage(self, operators: CycleMatrices) -> Commit:
-        factors = self._backend.adopt(_factors_of(operators))
-
         def commit() -> None:
-            self._scaling.scales[:], self._factors[:] = operators.scaling.scales, factors
-            self._scaling = operators.scaling._replace(scales=self._scaling.scales)
+            self._scaling.scales[:], self._factors[:] = operators.scaling[:2]
             for own, weights in zip(self._weights, operators.weights, strict=True):
                 own[...] = weights
             for stored, matrices in zip(self._matrices, operators.matrices, strict=True):
@@ -141,11 +148,6 @@ class Cycle:
             for stored in self._matrices
         ]
         return Cycle(self._backend, mirrored, self.dtype, self._sweeps, self._visits)
-
-
-def _factors_of(operators: CycleMatrices) -> Array:
-    largest = operators.scaling.largest
-    return np.array([largest, largest * largest])
 
 
 def _adjoint_of(weights: Array) -> Array:

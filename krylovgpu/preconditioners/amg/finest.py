@@ -22,10 +22,10 @@ _LEAST_COUPLING = 0.1  # of its diagonal; a row with less only fixes a value, if
 
 
 class Scaling(NamedTuple):
-    """The hierarchy is that of ``S A S``, where ``S = largest · diag(scales)``."""
+    """The hierarchy is that of ``S A S``, where ``S = factors[0] · diag(scales)``."""
 
     scales: Array  # 0 for an empty row, and at most 1
-    largest: float
+    factors: Array  # the largest entry of S, and its square
     least_scale: float  # of the rows that are not empty
 
 
@@ -37,7 +37,7 @@ class Finest:
 
     def of(self, A: Csr) -> tuple[Scaling, Level]:
         backend, A = self.backend, A.astype(widened(A.dtype))
-        diagonal = Diagonal.of(backend, A, 0.0, with_sizes=True)
+        diagonal = Diagonal.of(backend, A, 0.0, backend.xp.zeros(3), with_sizes=True)
         largest, largest_entry, has_zeros = backend.to_host(diagonal.extremes).tolist()
         if has_zeros:
             _require_empty(backend, A, diagonal.roots == 0)
@@ -47,7 +47,9 @@ class Finest:
             modes = backend.xp.full((A.n, 1), largest, A.dtype)
         else:
             modes = (largest * self._modes).astype(A.dtype, copy=False)
-        return Scaling(diagonal.roots.real / largest, largest, least), self._level(
+        factors = diagonal.extremes[:2]
+        factors[1:].fill(largest * largest)
+        return Scaling(diagonal.roots.real / largest, factors, least), self._level(
             A, modes, diagonal
         )
 
@@ -97,7 +99,13 @@ class ByBlocks(Finest):
         is_free = coupled >= _LEAST_COUPLING
         modes *= (diagonal.sizes * is_free)[:, None]
         return BlockLevel(
-            backend, pattern.with_values(blocks), modes, 0.0, self._is_estimated, is_free
+            backend,
+            pattern.with_values(blocks),
+            modes,
+            0.0,
+            backend.xp.zeros(3),
+            self._is_estimated,
+            is_free,
         )
 
 

@@ -39,14 +39,15 @@ class CycleMatrices:
         For each level "A", "R" and "P"; for the last, either "inverse" or "A" alone.
     weights : list of array
         For each level that has an "A".
-    roots_of_gains : list of array
-        Numbers whose squares bound the weights, and the inverse's entries.
+    extremes : array
+        As for `Level`.
+    largest_of_inverse : float
     """
 
     scaling: Scaling
     matrices: list[dict[str, Scaled]] = field(default_factory=list)
     weights: list[Array] = field(default_factory=list)
-    roots_of_gains: list[Array] = field(default_factory=list)
+    extremes: Array = None
     largest_of_inverse: float = 0.0
 
     def add(self, level: Level, descent: Descent | None) -> None:
@@ -55,11 +56,7 @@ class CycleMatrices:
         if descent:
             self.matrices[-1]["R"] = Scaled(descent.R, Scales(columns=sizes))
             self.matrices[-1]["P"] = Scaled(descent.P, Scales(rows=sizes))
-        if sizes is None:
-            self.weights.append(level.weights)
-            self.roots_of_gains.append(level.root_of_gain)
-        else:
-            self.weights.append(level.weights * sizes * sizes)
+        self.weights.append(level.weights if sizes is None else level.weights * sizes * sizes)
 
 
 class Hierarchy:
@@ -83,7 +80,7 @@ class Hierarchy:
     def operators(self, A: Csr) -> CycleMatrices:
         noise = max(_LEAST_NOISE, 2 * float(np.finfo(A.dtype).eps))
         scaling, level = self._finest.of(A)
-        result, sizes = CycleMatrices(scaling), []
+        result, sizes = CycleMatrices(scaling, extremes=level.extremes), []
         for depth in count():
             sizes.append((level.rows, level.A.values.size))
             descent = self._descend(level, depth)

@@ -24,10 +24,12 @@ class Diagonal(NamedTuple):
     extremes: Array  # the largest root, the largest |d|, and 1 if a root is zero
 
     @classmethod
-    def of(cls, backend: Backend, A: Csr, noise: float, with_sizes: bool = False) -> "Diagonal":
+    def of(
+        cls, backend: Backend, A: Csr, noise: float, extremes: Array, with_sizes: bool = False
+    ) -> "Diagonal":
         xp = backend.xp
         vectors = (xp.empty(length, A.dtype) for length in (A.n, A.n, A.n * with_sizes))
-        diagonal = cls(*vectors, xp.zeros(3))  # type: ignore[call-arg]
+        diagonal = cls(*vectors, extremes)  # type: ignore[call-arg]
         kernels = backend.kernels(Strength, A.n, A.dtype, sums=0)
         kernels.invert_diagonal(A.indptr, A.indices, A.values, noise, *diagonal)
         return diagonal
@@ -45,13 +47,19 @@ class Level(ABC):
         The near null space, which the next level must reproduce.
     noise : float
         A diagonal entry counts as zero up to this.
+    extremes : array
+        As for `Diagonal`, over this level and the others that are scaled. The square of the first
+        bounds their weights.
     """
 
     roots: Array = None
     sizes: Array = None
 
-    def __init__(self, backend: Backend, A: Csr, modes: Array, noise: float) -> None:
+    def __init__(
+        self, backend: Backend, A: Csr, modes: Array, noise: float, extremes: Array
+    ) -> None:
         self.backend, self.A, self.modes, self.noise = backend, A, modes, noise
+        self.extremes = extremes
 
     @property
     def rows(self) -> int:
@@ -65,11 +73,6 @@ class Level(ABC):
     @abstractmethod
     def weights(self) -> Array:
         """The smoother's. The eigenvalues of ``weights · A`` are at most 1 in magnitude."""
-
-    @property
-    @abstractmethod
-    def root_of_gain(self) -> Array:
-        """One number, whose square no weight exceeds."""
 
     @abstractmethod
     def graph(self) -> "ScalarLevel":
@@ -88,13 +91,13 @@ class ScalarLevel(Level):
     @classmethod
     def unscaled(cls, backend: Backend, A: Csr, modes: Array, diagonal: Diagonal) -> "ScalarLevel":
         """The finest matrix is used where it lies, since a scaled copy would raise the peak."""
-        level = cls(backend, A, modes, 0.0)
+        level = cls(backend, A, modes, 0.0, backend.xp.zeros(3))
         level.diagonal, level.roots, level.sizes = diagonal, diagonal.roots, diagonal.sizes
         return level
 
     @cached_property
     def diagonal(self) -> Diagonal:
-        return Diagonal.of(self.backend, self.A, self.noise)
+        return Diagonal.of(self.backend, self.A, self.noise, self.extremes)
 
     @cached_property
     def _weighed(self) -> tuple[Array, Array]:
@@ -115,21 +118,17 @@ class ScalarLevel(Level):
         """Each node's greatest strength of connection; zero if it needs no aggregate."""
         return self._weighed[1]
 
-    @property
-    def root_of_gain(self) -> Array:
-        return self.diagonal.extremes[:1]
-
     def graph(self) -> "ScalarLevel":
         return self
 
     def adjoint(self) -> "ScalarLevel":
         A = self.backend.transpose(self.A).conjugated()
-        level = ScalarLevel(self.backend, A, self.modes, self.noise)
+        level = self.coarser(A, self.modes, self.noise)
         level.diagonal = self.diagonal._replace(inverses=conjugated(self.diagonal.inverses))
         return level
 
     def coarser(self, A: Csr, modes: Array, noise: float) -> "ScalarLevel":
-        return ScalarLevel(self.backend, A, modes, noise)
+        return ScalarLevel(self.backend, A, modes, noise, self.extremes)
 
 
 class Transfer(Protocol):

@@ -6,12 +6,12 @@ from typing import Any
 
 from krylovgpu.backends.arrays import Csr, narrowed
 from krylovgpu.backends.commits import Commit
-from krylovgpu.backends.protocol import Apply, Backend
+from krylovgpu.backends.protocol import Backend, Precondition
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
 from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
-from krylovgpu.preconditioners.amg.precision import obstacle_to_single
+from krylovgpu.preconditioners.amg.precision import ILL_CONDITIONED, obstacle_to_single
 from krylovgpu.preconditioners.amg.visits import faster_cycle, visits_of
 from krylovgpu.preconditioners.built import BuiltPreconditioner
 
@@ -31,7 +31,7 @@ class Multigrid(Operator):
         super().__init__(backend, A.n, A.dtype)
         self.hierarchy, self._frozen = hierarchy, frozen
         operators = hierarchy.operators(A)
-        precision = settings.precision
+        precision, obstacle = settings.precision, ""
         if precision == "auto" and narrowed(A.dtype) != A.dtype and len(operators.matrices) > 1:
             obstacle = obstacle_to_single(backend, operators)
             precision = "full" if obstacle else "single"
@@ -43,7 +43,9 @@ class Multigrid(Operator):
             settings = replace(settings, precision=precision)
         dtype = narrowed(A.dtype) if precision == "single" else A.dtype
         if settings.cycle == "auto":
-            settings = replace(settings, cycle=faster_cycle(backend, hierarchy, operators))
+            is_hard = obstacle.startswith(ILL_CONDITIONED) or not hierarchy.is_hermitian
+            cycle = faster_cycle(backend, operators, A.nnz, settings.sweeps, is_hard)
+            settings = replace(settings, cycle=cycle)
         sweeps = smoothers.BY_NAME[settings.smoother](settings.sweeps)
         visits = visits_of(settings.cycle, hierarchy.is_hermitian)
         self._cycle = Cycle(backend, operators, dtype, sweeps, visits)
@@ -51,8 +53,10 @@ class Multigrid(Operator):
         self.rounds = dtype != A.dtype
         self.single_unit = self._cycle.unit if self.rounds else None
 
-    def bind(self, width: int = 1) -> Apply:
+    def bind(self, width: int = 1) -> Precondition:
         return self._cycle.bind(width)
+
+    bind_as_preconditioner = bind
 
     def stage(self, csr: Csr) -> Commit:
         if self._frozen:

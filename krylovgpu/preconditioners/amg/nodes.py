@@ -17,7 +17,7 @@ from krylovgpu.sparse.blocks import GUESSED_SIZES
 
 _SAMPLE_ROWS, _LONGEST_SAMPLE = 512, 1000
 # Of the share of a diagonal entry that its component leaves uncancelled.
-_NEGLIGIBLE, _SMALL = 0.02, 0.2
+_NEGLIGIBLE, _SMALL, _RULED = 0.02, 0.2, 0.9
 
 
 class Nodes(NamedTuple):
@@ -50,16 +50,12 @@ def settle_nodes(backend: Backend, csr: Csr, given: int | None, largest: int) ->
 
 def _uncancelled(backend: Backend, csr: Csr, sizes: list[int]) -> dict[int, float]:
     """For each size the mean over a sample of rows, without those that their diagonal rules."""
-    count = min(_SAMPLE_ROWS, csr.n)
-    # Even steps could keep to one component, or to one face of a grid.
-    rows = np.arange(count) * csr.n // count + np.arange(count) * 7919 % 65_521 % (csr.n // count)
-    both = backend.adopt(np.concatenate([rows, sizes]), np.dtype(np.int32))
-    shares = backend.xp.empty((count, len(sizes)))
+    shares = backend.xp.empty((min(_SAMPLE_ROWS, csr.n), len(sizes)))
     backend.kernels(NodeKernels, shares.size, csr.dtype, sums=0).sample_components(
-        *(csr.indptr, csr.indices, csr.values, both[:count], both[count:]),
+        *(csr.indptr, csr.indices, csr.values, csr.n, sum(1 << size - 1 for size in sizes)),
         *(len(sizes), _LONGEST_SAMPLE, shares),
     )
-    shares = backend.to_host(shares)
-    shares = shares[shares.min(axis=1) < 0.9]
-    means = shares.mean(axis=0).tolist() if len(shares) else [1.0] * len(sizes)
-    return dict(zip(sizes, means, strict=True))
+    shares = backend.to_host(shares).T.copy()
+    counts = shares.min(axis=0) < _RULED
+    means = (shares * counts).sum(axis=1) / counts.sum() if counts.any() else np.ones(len(sizes))
+    return dict(zip(sizes, means.tolist(), strict=True))

@@ -8,17 +8,17 @@ from krylovgpu.preconditioners.amg.level import squared_entries
 # A cycle's rounding errors grow with what it amplifies, which is about the condition number.
 _MOST_AMPLIFICATION = 1e7
 _LEAST_SCALE = 1e-16  # scaled residuals must stay clear of underflow
+ILL_CONDITIONED = "the condition number is above"
 
 
 def obstacle_to_single(backend: Backend, operators: CycleMatrices) -> str:
     """Empty if there is none."""
     # The coarse levels' gains overstate the amplification, but are known without a product.
-    roots = operators.roots_of_gains
-    gain = backend.to_host(backend.xp.concatenate(roots)).max() ** 2 if roots else 0
+    gain = backend.to_host(operators.extremes)[0] ** 2
     if max(gain, operators.largest_of_inverse) > _MOST_AMPLIFICATION:
         amplification = _amplification(backend, operators)
         if amplification > _MOST_AMPLIFICATION:
-            return f"the condition number is above {amplification:.0e}, too large for single"
+            return f"{ILL_CONDITIONED} {amplification:.0e}, too large for single"
     if operators.scaling.least_scale < _LEAST_SCALE:
         return "the diagonal spans too many orders of magnitude for single"
     return ""

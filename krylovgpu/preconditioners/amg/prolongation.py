@@ -52,13 +52,14 @@ class SmoothedTransfer:
 
     def _tentative(self, level: Level) -> tuple[Array, Array]:
         """``modes = T coarse_modes``, where each row of T holds that row of the basis."""
-        members, modes, xp = self._aggregates.members, level.modes, level.backend.xp
-        width, dtype = modes.shape[1], modes.dtype
-        basis, coarse_modes = xp.zeros_like(modes), xp.empty((members.n * width, width), dtype)
-        sizes = xp.empty(0, dtype) if level.sizes is None else level.sizes
-        level.backend.row_kernels(Prolongation, members, dtype).orthonormalize(
-            *(members.indptr, members.indices, width, _INDEPENDENT_FROM),
-            *(modes, sizes, basis, coarse_modes),
+        backend, modes = level.backend, level.modes
+        if level.A.values.ndim == 1:
+            return backend.normalize_aggregates(*self._aggregates, modes, level.sizes)
+        members, width = self._aggregates.members(backend, level.A.block[0]), modes.shape[1]
+        basis = backend.xp.zeros_like(modes)
+        coarse_modes = backend.xp.empty((members.n * width, width), modes.dtype)
+        backend.row_kernels(Prolongation, members, modes.dtype).orthonormalize(
+            members.indptr, members.indices, width, _INDEPENDENT_FROM, modes, basis, coarse_modes
         )
         return basis, coarse_modes
 

@@ -24,7 +24,7 @@ class Workspace:
         self.backend, self.n, self.dtype = M.backend, M.n, M.dtype
         self.is_fused = isinstance(M, Diagonal | Identity)
         self.weights = M.diagonal if isinstance(M, Diagonal) else None
-        self.apply_M, self._product = M.bind(width), A.bind_with_dots(width)
+        self.apply_M, self._product = M.bind_as_preconditioner(width), A.bind_with_dots(width)
         if ranks.size == 1:  # there is nothing to complete
             self.multiply = self._product  # type: ignore[method-assign]
 
@@ -58,9 +58,7 @@ class Workspace:
     def precondition(self, x: Array, y: Array, sums: Array = None) -> None:
         """``y = M x`` and this rank's ``sums = (yᴴx, xᴴx)``, unless the last kernel did that."""
         if not self.is_fused:
-            self.apply_M(x, y)
-            if sums is not None:
-                self.dots(y, x, sums)
+            self.apply_M(x, y, sums)
 
     def with_image(self) -> tuple[Array, Array]:
         """A vector v, and an operand for M v; with no preconditioner, they are one."""

@@ -39,7 +39,7 @@ def levels_of(A, device, modes=None, block=1, hermitian=True):
             level["aggregates"] = host(step.transfer._aggregates.of_nodes)
             size = len(weights) if weights.ndim == 2 else 1
             level["weights"] = sp.block_diag(host(weights).T.reshape(-1, size, size)).toarray()
-        return levels, host(operators.scaling.scales) * operators.scaling.largest
+        return levels, host(operators.scaling.scales) * float(operators.scaling.factors[0])
 
 
 SYSTEMS = {

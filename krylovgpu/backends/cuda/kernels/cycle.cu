@@ -13,14 +13,20 @@ KERNEL(enter, Index wide, const void* __restrict__ r, const Real* __restrict__ s
 }
 
 KERNEL(leave, Index wide, const T* __restrict__ x, const Real* __restrict__ scales,
-       const double* __restrict__ largest_scale, void* __restrict__ z) {
+       const double* __restrict__ largest_scale, void* __restrict__ z, const void* __restrict__ r,
+       Scalars sums) {
     const double largest = *largest_scale;
+    Wide mine[2] = {};
 #pragma unroll 4
     FOR_EACH(i) {
-        const Wide value = largest * (largest * scales[i / WIDTH] * Wide(x[i]));
+        const Wide given = !sums.all ? Wide(0) : wide ? static_cast<const Wide*>(r)[i] : Wide(static_cast<const T*>(r)[i]);
+        Wide value = largest * (largest * scales[i / WIDTH] * Wide(x[i]));
         if (wide) static_cast<Wide*>(z)[i] = value;
-        else static_cast<T*>(z)[i] = T(value);
+        else value = Wide(static_cast<T*>(z)[i] = T(value));
+        mine[0] += conjugate(value) * given;
+        mine[1] += abs2(given);
     }
+    if (sums.all) grid_sum(scratch, mine, sums);
 }
 
 KERNEL(enter_blocks, Index wide, const void* __restrict__ r, const Real* __restrict__ scales,

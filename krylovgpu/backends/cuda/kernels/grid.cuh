@@ -3,19 +3,18 @@
 
 #include "blocks.cuh"
 
-// It uses up `scratch`, which must be zero and have a partial sum for each block.
+// `scratch` has room for an int from each block. Only the top bit of its counter changes.
 struct Grid {
     Scratch* scratch;
-    unsigned awaited = 0;
 
     // All threads must call. Afterwards each sees what all have written.
     __device__ void sync() {
-        awaited += gridDim.x;
         __syncthreads();
         if (threadIdx.x == 0) {
+            constexpr unsigned TOP = 1u << 31;
             __threadfence();
-            atomicAdd(&scratch->finished, 1);
-            while (*static_cast<volatile unsigned*>(&scratch->finished) < awaited) {}
+            const unsigned before = atomicAdd(&scratch->finished, blockIdx.x ? 1 : TOP - (gridDim.x - 1));
+            while (!((before ^ *static_cast<volatile unsigned*>(&scratch->finished)) & TOP)) {}
             __threadfence();
         }
         __syncthreads();

@@ -3,10 +3,14 @@
 #include "rows.cuh"
 #include "search.cuh"
 
-KERNEL(sample_components, PATTERN, const T* __restrict__ values, const int* __restrict__ rows,
-       const int* __restrict__ sizes, Index count, Index longest, double* __restrict__ out) {
+KERNEL(sample_components, PATTERN, const T* __restrict__ values, Index rows, Index sizes, Index count,
+       Index longest, double* __restrict__ out) {
     FOR_EACH(i) {
-        const int row = rows[i / count], size = sizes[i % count], first = indptr[row];
+        const Index sample = i / count, samples = n / count;
+        const int row = sample * rows / samples + sample * 7919 % (rows / samples), first = indptr[row];
+        Index rest = sizes;
+        for (int skipped = 0; skipped < i % count; ++skipped) rest &= rest - 1;
+        const int size = __ffsll(rest);
         T sum = T(0);
         double own = 0;
         in_batches<8>(first, min(Index(indptr[row + 1]), first + longest), 1,

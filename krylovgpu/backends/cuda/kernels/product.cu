@@ -27,17 +27,20 @@ struct Table {
     T* sums;
     int bits;
 
-    // False if it is full.
-    __device__ bool add(int column, T term, bool with_sums) const {
-        unsigned slot = column * 0x9e3779b1u >> (32 - bits);
-        for (int left = 1 << bits; left > 0; --left, slot = (slot + 1) & ((1 << bits) - 1)) {
-            int held = static_cast<volatile int*>(keys)[slot];
-            if (held == EMPTY) held = atomicCAS(keys + slot, EMPTY, column);
-            if (held != EMPTY && held != column) continue;
-            if (with_sums) sums[slot] = held == EMPTY ? term : sums[slot] + term;
-            return true;
+    __device__ int home(int column) const { return column * 0x9e3779b1u >> (32 - bits); }
+    __device__ int peek(int slot) const { return static_cast<volatile int*>(keys)[slot]; }
+
+    // The column's slot, given what its home `slot` has held; −1 if the table is full.
+    __device__ int claim(int column, int slot, int held) const {
+        for (int left = 1 << bits; held != column;) {
+            if (held != EMPTY) {
+                if (--left == 0) return -1;
+                slot = (slot + 1) & ((1 << bits) - 1);
+            }
+            held = atomicCAS(keys + slot, EMPTY, column);
+            if (held == EMPTY) break;
         }
-        return false;
+        return slot;
     }
 };
 
@@ -45,17 +48,16 @@ struct Table {
 // selects. Rows that overflow their table, or would keep the group for long, are listed.
 ROW_KERNEL(narrow_rows, Index table_bits, Index rows, Rows left, Rows right, Rows out, Index capacity,
            int* __restrict__ listed, Tally* tally) {
-    constexpr int AT_ONCE = 4, MOST_TURNS = 2048;
+    constexpr int AT_ONCE = 4, MOST_TURNS = 512;
     __shared__ int all_keys[SLOTS];
     __shared__ T all_sums[SLOTS];
     const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1), room = 1 << table_bits;
-    const int groups = min(THREADS >> lane_bits, SLOTS >> table_bits), group = threadIdx.x >> lane_bits;
-    if (group >= groups) return;
+    const int groups = THREADS >> lane_bits, group = threadIdx.x >> lane_bits;
     const Table table = {all_keys + group * room, all_sums + group * room, int(table_bits)};
     const unsigned my_group = (ALL_LANES >> (32 - lanes)) << (lane_id() - lane);
     const bool with_sums = out.values;
     int longest = 0;
-    for (int slot = lane; slot < room; slot += lanes) table.keys[slot] = EMPTY;
+    for (int slot = lane; slot < room; slot += lanes) table.keys[slot] = EMPTY, table.sums[slot] = T(0);
     __syncwarp();
 
     for (Index row = Index(blockIdx.x) * groups + group; __any_sync(ALL_LANES, row < rows);
@@ -72,24 +74,39 @@ ROW_KERNEL(narrow_rows, Index table_bits, Index rows, Rows left, Rows right, Row
             const int my_from = has ? __ldg(right.starts + middle) : 0, my_to = has ? __ldg(right.ends + middle) : 0;
             for (int turn = 0; turn < lanes && __any_sync(ALL_LANES, base + turn < end); turn += AT_ONCE) {
                 unsigned at[AT_ONCE], to[AT_ONCE];
-                int columns[AT_ONCE];
+                int columns[AT_ONCE], slots[AT_ONCE], held[AT_ONCE];
                 T values[AT_ONCE];
+                bool has_more = false;
 #pragma unroll
                 for (int b = 0; b < AT_ONCE; ++b) {
-                    at[b] = from_lane_xor(my_from, lane ^ (turn + b)) + lane;
-                    to[b] = from_lane_xor(my_to, lane ^ (turn + b));
-                    columns[b] = at[b] < to[b] ? __ldg(right.indices + at[b]) : 0;
+                    at[b] = __shfl_sync(ALL_LANES, my_from, turn + b, lanes) + lane;
+                    to[b] = __shfl_sync(ALL_LANES, my_to, turn + b, lanes);
+                    columns[b] = at[b] < to[b] ? __ldg(right.indices + at[b]) : EMPTY;
                     values[b] = at[b] < to[b] && with_sums ? right.values[at[b]] : T(0);
+                    has_more |= at[b] + lanes < to[b];
                 }
+                // Slots can be found in any order. Only the sums must take turns.
+#pragma unroll
+                for (int b = 0; b < AT_ONCE; ++b) {
+                    slots[b] = table.home(columns[b]);
+                    held[b] = columns[b] == EMPTY ? EMPTY : table.peek(slots[b]);
+                }
+#pragma unroll
+                for (int b = 0; b < AT_ONCE; ++b) slots[b] = table.claim(columns[b], slots[b], held[b]);
+                has_more = __any_sync(ALL_LANES, has_more);
 #pragma unroll
                 for (int b = 0; b < AT_ONCE; ++b) {
                     const T factor = from_lane_xor(my_factor, lane ^ (turn + b));
-                    while (fits && at[b] < to[b]) {
-                        fits = table.add(columns[b], factor * values[b], with_sums);
-                        if ((at[b] += lanes) >= to[b]) break;
-                        columns[b] = __ldg(right.indices + at[b]);
-                        if (with_sums) values[b] = right.values[at[b]];
-                    }
+                    fits &= slots[b] >= 0;
+                    if (with_sums && fits && columns[b] != EMPTY) table.sums[slots[b]] += factor * values[b];
+                    if (has_more)
+                        for (unsigned k = at[b] + lanes; fits && k < to[b]; k += lanes) {
+                            const int column = __ldg(right.indices + k), home = table.home(column);
+                            const T value = with_sums ? right.values[k] : T(0);
+                            const int slot = table.claim(column, home, table.peek(home));
+                            fits = slot >= 0;
+                            if (with_sums && fits) table.sums[slot] += factor * value;
+                        }
                     __syncwarp();
                 }
             }
@@ -119,7 +136,7 @@ ROW_KERNEL(narrow_rows, Index table_bits, Index rows, Rows left, Rows right, Row
                 out.indices[at] = column;
                 if (with_sums) out.values[at] = table.sums[slot];
             }
-            table.keys[slot] = EMPTY;
+            if (column != EMPTY) table.keys[slot] = EMPTY, table.sums[slot] = T(0);
             start += __popc(held);
         }
         __syncwarp();
@@ -133,6 +150,8 @@ struct WideRow {
     static constexpr int LANES = 8, MOST_WORDS = 15;
     const Rows &left, &right;
     unsigned first, end, width;
+    unsigned* bits;         // a bitmap of MOST_WORDS for each thread
+    unsigned short* ranks;  // for each of its words, the marks in those before
 
     // Calls visit(k, from, to), where this lane has every LANES-th entry of a right row.
     template <class Visit> __device__ void for_right_rows(Visit visit) const {
@@ -146,7 +165,7 @@ struct WideRow {
     // Marks the columns in a bitmap, one window of them after another, and counts them. Given a
     // place, it writes them there in order; `is_marked` says that the only window is there already.
     __device__ int columns(int* out = nullptr, bool is_marked = false) const {
-        __shared__ unsigned bits[MOST_WORDS * THREADS], next_window;
+        __shared__ unsigned next_window;
         const int words = min(unsigned(MOST_WORDS), width / (32 * THREADS) + 1);
         unsigned* mine = bits + words * threadIdx.x;
         int count = 0;
@@ -171,9 +190,11 @@ struct WideRow {
             int marked = 0, total;
             for (int w = 0; w < words; ++w) marked += __popc(mine[w]);
             int position = count + sum_before(marked, total);
-            for (int w = 0; out && w < words; ++w)
+            for (int w = 0; out && w < words; ++w) {
+                ranks[words * threadIdx.x + w] = position;
                 for (unsigned rest = mine[w]; rest; rest &= rest - 1)
                     out[position++] = window + 32 * (words * threadIdx.x + w) + __ffs(rest) - 1;
+            }
             count += total;
             window = next_window;
             __syncthreads();
@@ -189,6 +210,7 @@ struct WideRow {
         constexpr int PARTS = sizeof(T) / sizeof(double);
         auto* sums = reinterpret_cast<unsigned long long*>(out);
         for (int k = threadIdx.x; k < count * PARTS; k += THREADS) sums[k] = 0;
+        const bool is_ranked = has_one_window() && count <= 0xffff;
         Wide bound[1] = {};
         for_right_rows([&](unsigned k, unsigned from, unsigned to) {
             double most = 0;
@@ -208,7 +230,9 @@ struct WideRow {
             };
             in_batches(from, to, LANES, [&](unsigned at) { return Term{unsigned(right.indices[at]), factor * right.values[at]}; },
                        [&](unsigned, Term term) {
-                           const Index at = lower_bound(columns, 0, count, term.at);
+                           const unsigned word = term.at / 32, below = (1u << term.at % 32) - 1;
+                           const Index at = is_ranked ? ranks[word] + __popc(bits[word] & below)
+                                                      : lower_bound(columns, 0, count, term.at);
                            for (int part = 0; part < PARTS; ++part) {
                                const double scaled = scale * reinterpret_cast<const double*>(&term.value)[part];
                                atomicAdd(sums + at * PARTS + part, (unsigned long long)llrint(scaled));
@@ -222,12 +246,12 @@ struct WideRow {
     }
 };
 
-// The lengths of some rows, one from each of n / THREADS even shares.
-KERNEL(sample_rows, Index rows, Rows left, Rows right, Index width, Index* report) {
-    const Index samples = n / THREADS;
+// The lengths of some rows, one from each of `samples` even shares.
+KERNEL(sample_rows, Index samples, Index rows, Rows left, Rows right, Index width, Index* report) {
+    __shared__ unsigned bits[WideRow::MOST_WORDS * THREADS];
     for (Index sample = blockIdx.x; sample < samples; sample += gridDim.x) {
         const Index row = rows * sample / samples + (sample * 0x9e3779b1u >> 12) % (rows / samples);
-        const int count = WideRow{left, right, unsigned(left.starts[row]), unsigned(left.ends[row]), unsigned(width)}.columns();
+        const int count = WideRow{left, right, unsigned(left.starts[row]), unsigned(left.ends[row]), unsigned(width), bits}.columns();
         if (threadIdx.x == 0) report[sample] = count;
     }
 }
@@ -235,10 +259,12 @@ KERNEL(sample_rows, Index rows, Rows left, Rows right, Index width, Index* repor
 // The listed rows or, with no list, all. Their entries come out in order. It reports on the tally.
 KERNEL(wide_rows, Index rows, Rows left, Rows right, Index width, Rows out, Index capacity,
        const int* __restrict__ listed, Tally* tally, Index* report) {
+    __shared__ unsigned bits[WideRow::MOST_WORDS * THREADS];
+    __shared__ unsigned short ranks[WideRow::MOST_WORDS * THREADS];
     __shared__ Index start;
     for (Index item = blockIdx.x; item < (listed ? tally->listed : rows); item += gridDim.x) {
         const int i = listed ? listed[item] : item;
-        const WideRow row{left, right, unsigned(left.starts[i]), unsigned(left.ends[i]), unsigned(width)};
+        const WideRow row{left, right, unsigned(left.starts[i]), unsigned(left.ends[i]), unsigned(width), bits, ranks};
         const int count = row.columns();
         if (threadIdx.x == 0) {
             start = atomicAdd(&tally->used, (unsigned long long)count);

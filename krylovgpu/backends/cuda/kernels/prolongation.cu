@@ -6,7 +6,7 @@ using Connection = unsigned char;
 
 // A lane has the same members in every loop, so lanes exchange nothing but their sums.
 ROW_KERNEL(orthonormalize, const int* __restrict__ indptr, const int* __restrict__ members,
-           Index width, double least_square, const T* __restrict__ modes, const T* __restrict__ sizes,
+           Index width, double least_square, const T* __restrict__ modes,
            T* basis, T* __restrict__ coarse_modes) {
     struct Pair {
         T mine, theirs;
@@ -19,11 +19,7 @@ ROW_KERNEL(orthonormalize, const int* __restrict__ indptr, const int* __restrict
                 T sum = T(0);
                 row.for_entries(
                     indptr,
-                    [&](unsigned k) {
-                        const Index i = members[k];
-                        const T size = sizes ? sizes[i] : T(1);
-                        return conjugate(size * onto[i * width]) * (size * source[i * width + c]);
-                    },
+                    [&](unsigned k) { return conjugate(onto[members[k] * width]) * source[members[k] * width + c]; },
                     [&](unsigned, T term) { sum += term; });
                 return row.sum(sum);
             };

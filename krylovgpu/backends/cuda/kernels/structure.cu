@@ -51,12 +51,19 @@ __device__ int find_mirror(const int* indptr, const int* indices, int k, int row
     return indices[guess] == row ? guess : find(indptr, indices, column, row);
 }
 
-#define SYMMETRY_TEST \
-    const int *indptr, Index rows, const int *indices, const T *values, const Real *roots, double tolerance
+#define SYMMETRY_TEST const int *indptr, Index rows, const int *indices, const T *values, double tolerance
 
-__device__ bool differ(T value, T mirror, const Real* roots, int row, int column, double tolerance) {
+__device__ __noinline__ double root_of_diagonal(const int* indptr, const int* indices, const T* values, int row) {
+    const int at = find(indptr, indices, row, row);
+    return at < 0 ? 0 : sqrt(magnitude(values[at]));
+}
+
+// The diagonal is only looked up for the few entries that fail by their own size.
+__device__ bool differ(T value, T mirror, int row, int column, SYMMETRY_TEST) {
     const double gap = magnitude(value - conjugate(mirror));
-    return gap > 0 && gap > tolerance * fmax(magnitude(value), double(roots[row]) * roots[column]);
+    return gap > tolerance * magnitude(value) &&
+           gap > tolerance * root_of_diagonal(indptr, indices, values, row) *
+                     root_of_diagonal(indptr, indices, values, column);
 }
 
 // The usual case in half the searches. A block reports whether an entry on or above the diagonal
@@ -69,8 +76,10 @@ KERNEL(compare_halves, SYMMETRY_TEST, Index* report) {
         surplus += (column > row) - (column < row);
         if (column < row) return;
         const int mirror = column == row ? k : find_mirror(indptr, indices, k, row, column);
-        doubts = mirror < 0 || differ(values[k], values[mirror], roots, row, column, tolerance) ||
-                 differ(values[mirror], values[k], roots, row, column, tolerance);
+        const T mine = values[k], theirs = values[mirror < 0 ? k : mirror];
+        const bool is_smaller = magnitude(mine) < magnitude(theirs);
+        doubts = mirror < 0 || differ(is_smaller ? mine : theirs, is_smaller ? theirs : mine, row, column,
+                                      indptr, rows, indices, values, tolerance);
     });
     sum_before(surplus, surplus);
     report_block(report, block_max(doubts), surplus);
@@ -81,7 +90,7 @@ KERNEL(first_asymmetry, SYMMETRY_TEST, int* first) {
     for_each_entry(n, indptr, rows, [&](Index k, int row) {
         if (found) return;
         const int column = indices[k], mirror = find_mirror(indptr, indices, k, row, column);
-        found = differ(values[k], mirror < 0 ? T(0) : values[mirror], roots, row, column, tolerance);
+        found = differ(values[k], mirror < 0 ? T(0) : values[mirror], row, column, indptr, rows, indices, values, tolerance);
         if (found) atomicMin(first, int(k));
     });
 }
@@ -108,23 +117,26 @@ KERNEL(locate_in_blocks, const int* indptr, Index rows, const int* indices, Inde
     });
 }
 
-// A block reports its longest row, its bandwidth, and two sums over its slices: of their longest
-// rows, and of their diagonals. Those are counted up to `most` for each entry of the longest row.
+// A block reports its longest row, its bandwidth, the sum of its slices' longest rows, and that sum
+// and the diagonals of a sample of slices. Those are counted up to `most` for each entry of a row.
 KERNEL(measure_rows, const int* __restrict__ indptr, const int* __restrict__ indices,
        Index most, Index* report) {
-    int longest = 0, widths = 0, bandwidth = 0, diagonals = 0;
+    int longest = 0, widths = 0, bandwidth = 0, sampled = 0, diagonals = 0;
     FOR_EACH_IN_STEP(row) {
         const int first = row < n ? indptr[row] : 0, end = row < n ? indptr[row + 1] : 0;
         if (end > first)
             bandwidth = max(bandwidth, max(int(row) - indices[first], indices[end - 1] - int(row)));
         const int width = warp_max(end - first);
         longest = max(longest, width);
+        if (lane_id() == 0) widths += width;
+        if (row / 32 % 31) continue;
         const int count = count_diagonals(n, row, indptr, indices, most * min(width, 256));
-        if (lane_id() == 0) widths += width, diagonals += count;
+        if (lane_id() == 0) sampled += width, diagonals += count;
     }
     sum_before(widths, widths);
+    sum_before(sampled, sampled);
     sum_before(diagonals, diagonals);
-    report_block(report, block_max(longest), block_max(bandwidth), widths, diagonals);
+    report_block(report, block_max(longest), block_max(bandwidth), widths, sampled, diagonals);
 }
 
 KERNEL(diagonals_of_slices, const int* __restrict__ indptr, const int* __restrict__ indices,
