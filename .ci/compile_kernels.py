@@ -19,6 +19,7 @@ SWITCHES = {
     "HAS_WHILE_NODES": [0, 1],
     "WIDTH": [1, 16],
     "BLOCK": [1, 3],
+    "WITH_VALUES": [0, 1],
     "BSR_ROWS": [3],
     "BSR_COLUMNS": [6],
     "BSR_WIDTH": [6, 32],

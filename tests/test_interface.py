@@ -81,11 +81,11 @@ Tridiagonal
     (stride=1) .stride
 AMG
     (near_nullspace=None, block_size=None, *, smoother='auto', sweeps=None, precision='auto',
-        coarse_rows=500, strength=0.3)
+        coarse_rows=500, cycle='auto', strength=0.3)
     .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
-    smoother=auto smoother=chebyshev smoother=l1_jacobi
+    .cycle smoother=auto smoother=chebyshev smoother=l1_jacobi cycle=auto cycle=V cycle=W
 from_pyamg()
-    .smoother .sweeps .precision .coarse_rows
+    .smoother .sweeps .precision .coarse_rows .cycle
 Jacobi BlockJacobi ILU0 BlockILU0 IC0 BlockIC0 ILUT Tridiagonal AMG from_pyamg()
     .build(A, device='auto', *, check=True)
 BlockDiagonal

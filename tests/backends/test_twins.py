@@ -103,4 +103,4 @@ def test_the_cuda_back_end_launches_only_kernels_that_exist_and_all_of_them():
                 if holder.fullmatch(owner):
                     launched.add(node.attr)
     defined = {name for file in FILES if file not in FAMILIES for name in kernels_in(text_of(file))}
-    assert launched - {"most_blocks"} == defined | CUDA_ONLY
+    assert launched - {"most_blocks", "at_half_occupancy"} == defined | CUDA_ONLY

@@ -51,7 +51,7 @@ class CudaBackend:
     triangular_methods: tuple[str, ...] = ("cusparse", "native")
     factor_methods: tuple[str, ...] = ("cusparse", "native")
     multicolor_from_rows: float = 20_000
-    entries_a_launch = 1_000_000
+    entries_a_launch = 750_000
     amg_from_rows: float = 400_000
 
     pinned_buffer = staticmethod(PinnedBuffer)
@@ -163,7 +163,7 @@ class CudaBackend:
         return out
 
     def first_asymmetry(self, csr: Csr, tolerance: float) -> int | None:
-        kernels = Kernels("structure", csr.nnz, csr.dtype)
+        kernels = Kernels("structure", csr.nnz, csr.dtype).at_half_occupancy()
         test = (csr.indptr, csr.n, csr.indices, csr.values, tolerance)
         report = Report(kernels.most_blocks, 2)
         kernels.compare_halves(*test, report.pointer)

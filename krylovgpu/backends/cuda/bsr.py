@@ -6,7 +6,7 @@ from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales, width
 from krylovgpu.backends.cuda.launch import Kernels, lane_bits_for
 from krylovgpu.backends.protocol import Relaxation
 
-_COLUMNS_A_LANE = 4
+_COLUMNS_A_LANE = 8
 
 
 class BsrMatrix:

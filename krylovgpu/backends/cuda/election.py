@@ -9,6 +9,7 @@ from krylovgpu.backends.cuda.report import Report
 
 # Admitting nodes in stages spares passes over the entries, and costs a round for each stage.
 _STAGES, _STAGED_FROM_ENTRIES = 5, 500_000
+_FEW_THREADS = 2**16
 
 
 def aggregate(graph: Csr, connections: Array, strongest: Array, keys: Array) -> tuple[Array, int]:
@@ -16,7 +17,9 @@ def aggregate(graph: Csr, connections: Array, strongest: Array, keys: Array) -> 
     stages = _STAGES if graph.nnz >= _STAGED_FROM_ENTRIES else 0
     claims, report = cupy.empty(n + 1, np.uint64), Report(1)
     spare, aggregates = cupy.empty(n, np.int32), cupy.empty(n, np.int32)
-    GridKernels("election", n << lane_bits, NO_VALUES).aggregate(
+    # Only a part of the nodes is at work at a time, and fewer blocks pass a barrier sooner.
+    threads = max(min(n << lane_bits, _FEW_THREADS), (n << lane_bits) // 8)
+    GridKernels("election", threads, NO_VALUES).at_half_occupancy().aggregate(
         *(n, lane_bits, stages, graph.indptr, graph.indices, connections, strongest),
         *(keys, claims, spare, aggregates, report.pointer),
     )

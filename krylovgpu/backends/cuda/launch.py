@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import cupy
 import numpy as np
@@ -89,6 +89,11 @@ class Kernels:
             size = self.most_blocks * sums * width * widened(dtype).itemsize
             self._leading = (n, cupy.zeros(_SCRATCH_HEADER_BYTES + size, cupy.uint8))
 
+    def at_half_occupancy(self) -> Self:
+        """For kernels whose blocks get in one another's way, at a barrier or in the cache."""
+        self.most_blocks = min(self.most_blocks, self._module.most_blocks // 2)
+        return self
+
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -117,8 +122,8 @@ def lanes_for(wanted: float) -> int:
 class RowKernels(Kernels):
     """Kernels in which a group of `lanes` threads shares each row; see `rows.cuh`."""
 
-    def __init__(self, family: str, rows: int, dtype: DType, lanes: int) -> None:
-        super().__init__(family, rows * lanes, dtype)
+    def __init__(self, family: str, rows: int, dtype: DType, lanes: int, **defines: Any) -> None:
+        super().__init__(family, rows * lanes, dtype, **defines)
         self._leading += (lanes.bit_length() - 1,)
 
 
@@ -127,8 +132,8 @@ class GridKernels(Kernels):
 
     _is_cooperative = True
 
-    def __init__(self, family: str, threads: int, dtype: DType) -> None:
-        super().__init__(family, threads, dtype)
+    def __init__(self, family: str, threads: int, dtype: DType, **defines: Any) -> None:
+        super().__init__(family, threads, dtype, **defines)
         # A thread's launches follow one another, so they can share one scratch on each device.
         scratches, device = vars(_of_thread), str(self._module.device)
         if device not in scratches:

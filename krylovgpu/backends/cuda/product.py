@@ -72,9 +72,10 @@ def of_blocks(left: Csr, right: Csr, pattern: Csr) -> Csr:
 def _multiply(left: _Rows, right: _Rows, most_entries: int) -> _Rows | None:
     n, factors = left.n, (left.struct, right.struct)
     dtype = NO_VALUES if left.dtype is None else left.dtype
-    kernels = Kernels("product", n * THREADS, dtype)
+    switch = {"WITH_VALUES": int(left.dtype is not None)}
+    kernels = Kernels("product", n * THREADS, dtype, **switch)
     capacity, table_bits = min(n * right.width, 2 * left.nnz), 0
-    if n > _FEW_ROWS:
+    if n > _FEW_ROWS and right.nnz:
         report = Report(_SAMPLES)
         kernels.sample_rows(_SAMPLES, n, *factors, right.width, report.pointer)
         capacity, table_bits = _plan(report.read().tolist(), n)
@@ -89,7 +90,9 @@ def _multiply(left: _Rows, right: _Rows, most_entries: int) -> _Rows | None:
         if table_bits:
             lanes = lanes_for(max(4, 0.9 * right.nnz / right.n, 2**table_bits / _SLOTS_A_LANE))
             table_bits = max(table_bits, lanes.bit_length())
-            RowKernels("product", n, dtype, lanes).narrow_rows(table_bits, n, *factors, *out)
+            RowKernels("product", n, dtype, lanes, **switch).narrow_rows(
+                table_bits, n, *factors, *out
+            )
         kernels.wide_rows(n, *factors, right.width, *out, report.pointer)
         nnz, longest = report.read().tolist()
         if nnz > most_entries:
@@ -114,9 +117,9 @@ def _plan(lengths: list[int], n: int) -> tuple[int, int]:
 def _in_order(rows: _Rows) -> Csr:
     n, dtype = rows.n, NO_VALUES if rows.dtype is None else rows.dtype
     indptr, indices = cupy.empty(n + 1, np.int32), cupy.empty(rows.nnz, np.int32)
-    values = cupy.empty(0 if rows.dtype is None else rows.nnz, dtype)  # if empty, a null pointer
+    values = cupy.empty(0 if rows.dtype is None else rows.nnz, dtype)
     lane_bits = lane_bits_for(rows.nnz / max(n, 1) / 3)
-    GridKernels("product", n << lane_bits, dtype).sort_rows(
-        n, lane_bits, rows.longest_unsorted, rows.struct, indptr, indices, values
-    )
+    GridKernels(
+        "product", n << lane_bits, dtype, WITH_VALUES=int(rows.dtype is not None)
+    ).sort_rows(n, lane_bits, rows.longest_unsorted, rows.struct, indptr, indices, values)
     return Csr.ours(indptr, indices, values, rows.width, rows.longest)

@@ -72,8 +72,5 @@ class BlockLevel(Level):
             backend, A.with_values(norms), backend.xp.ones((A.n, 1)), 0.0, backend.xp.zeros(3)
         )
 
-    def adjoint(self) -> "BlockLevel":
-        return self.coarser(self.backend.transpose(self.A).conjugated(), self.modes, self.noise)
-
     def coarser(self, A: Csr, modes: Array, noise: float) -> "BlockLevel":
         return BlockLevel(self.backend, A, modes, noise, self.extremes, self._is_estimated)

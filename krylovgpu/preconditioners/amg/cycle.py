@@ -29,7 +29,7 @@ class Cycle:
         backend: Backend,
         operators: CycleMatrices,
         dtype: DType,
-        sweeps: list[Sweep],
+        sweeps: list[list[Sweep]],
         visits: Visits,
     ) -> None:
         self._backend, self.dtype, self._sweeps, self._visits = backend, dtype, sweeps, visits
@@ -48,16 +48,13 @@ class Cycle:
             {role: matrices.pop(role).stored(backend, dtype) for role in list(matrices)[::-1]}
             for matrices in operators.matrices
         ]
-        # From x = 0, the first sweep needs no product: whoever forms b does it in passing.
-        self._first_step = sweeps[0].step
-        self._from_zero = [sweep._replace(back=0.0) for sweep in sweeps[1:2]] + sweeps[2:]
 
     def bind(self, width: int) -> Precondition:
         block, dtype, scales = self._backend.vector_block, self.dtype, self._scaling.scales
         kernels = self._backend.kernels(CycleKernels, len(scales), dtype, 2, width)
         work = [self._vectors(rows, width) for rows in self._rows]
         weights = self._weights[0] if self._weights else block(len(scales), 1, dtype)
-        start = (weights.reshape(-1), self._first_step, work[0].b, work[0].x)
+        start = (weights.reshape(-1), self._sweeps[0][0].step, work[0].b, work[0].x)
 
         no_sums = self._backend.xp.empty(0, widened(dtype))
 
@@ -84,11 +81,14 @@ class Cycle:
         if "inverse" in self._matrices[depth]:
             self._matrices[depth]["inverse"].relax(b, x, Relaxation())
             return x
+        # From x = 0, the first sweep needs no product: whoever formed b has done it in passing.
+        sweeps = self._sweeps[depth]
+        from_zero = [sweep._replace(back=0.0) for sweep in sweeps[1:2]] + sweeps[2:]
         if not 0 < depth <= self._visits.doubled:
-            return self._visit(depth, work, x, spare, self._from_zero, 1.0)[0]
+            return self._visit(depth, work, x, spare, from_zero, 1.0)[0]
         first, second = self._visits.factors
-        x, spare = self._visit(depth, work, x, spare, self._from_zero, first)
-        return self._visit(depth, work, x, spare, self._sweeps, second)[0]
+        x, spare = self._visit(depth, work, x, spare, from_zero, first)
+        return self._visit(depth, work, x, spare, sweeps, second)[0]
 
     def _visit(
         self,
@@ -107,13 +107,16 @@ class Cycle:
             # r = b − A x;  coarse b = R r, and its first sweep;  x += P (coarse x)
             matrices["A"].relax(x, spare, Relaxation(b=b))
             if depth + 1 < len(self._weights):
-                how = Relaxation(None, self._weights[depth + 1], coarse.b, self._first_step)
+                step = self._sweeps[depth + 1][0].step
+                how = Relaxation(None, self._weights[depth + 1], coarse.b, step)
                 matrices["R"].relax(spare, coarse.x, how)
             else:
                 matrices["R"].relax(spare, coarse.b, Relaxation())
             matrices["P"].relax(self._solve(depth + 1, work), x, Relaxation(back=1.0))
-        last = Sweep(*(factor * each for each in self._sweeps[-1]))
-        return self._smooth(depth, b, x, spare, [*self._sweeps[:-1], last])
+        *after, last = self._sweeps[depth]
+        if factor != 1:
+            last = Sweep(*(factor * each for each in last))
+        return self._smooth(depth, b, x, spare, [*after, last])
 
     def _smooth(
         self, depth: int, b: Array, x: Array, spare: Array, sweeps: list[Sweep]

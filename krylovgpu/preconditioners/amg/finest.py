@@ -110,10 +110,10 @@ class ByBlocks(Finest):
 
 
 def _require_empty(backend: Backend, A: Csr, has_no_pivot: Array) -> None:
-    """Empty rows stay out of the hierarchy, and their unknowns stay zero."""
+    """Empty rows stay out of the hierarchy, and their unknowns stay zero; unless all are empty."""
     has_entries = backend.xp.zeros(A.n, bool)
     has_entries[backend.entry_rows(A.indptr, A.nnz)[A.values != 0]] = True
-    row = first_true(has_no_pivot & has_entries)
+    row = first_true(has_no_pivot & has_entries) if has_entries.any() else 0
     if row is not None:
         is_stored = int(diagonal_positions(backend, A)[row]) >= 0
         raise zero_pivot("AMG", row, "numerical" if is_stored else "structural", _REMEDY)

@@ -78,8 +78,9 @@ class Level(ABC):
     def graph(self) -> "ScalarLevel":
         """A row for each node, by which the strength of connections is judged."""
 
-    @abstractmethod
-    def adjoint(self) -> "Level": ...
+    def adjoint(self, A: Csr) -> "Level":
+        """The level of `A`, which is the adjoint of this one's."""
+        return self.coarser(A, self.modes, self.noise)
 
     @abstractmethod
     def coarser(self, A: Csr, modes: Array, noise: float) -> "Level": ...
@@ -121,8 +122,7 @@ class ScalarLevel(Level):
     def graph(self) -> "ScalarLevel":
         return self
 
-    def adjoint(self) -> "ScalarLevel":
-        A = self.backend.transpose(self.A).conjugated()
+    def adjoint(self, A: Csr) -> "ScalarLevel":
         level = self.coarser(A, self.modes, self.noise)
         level.diagonal = self.diagonal._replace(inverses=conjugated(self.diagonal.inverses))
         return level

@@ -17,7 +17,7 @@ from krylovgpu.preconditioners.built import BuiltPreconditioner
 
 
 class Multigrid(Operator):
-    """`settings` have their smoother and sweeps filled in. With `frozen`, updates pass it by."""
+    """`settings` have their smoother filled in. With `frozen`, updates pass it by."""
 
     def __init__(
         self,
@@ -42,11 +42,15 @@ class Multigrid(Operator):
             )
             settings = replace(settings, precision=precision)
         dtype = narrowed(A.dtype) if precision == "single" else A.dtype
+        usual = 2 if operators.weights and operators.weights[0].ndim == 2 else 1
+        entries = [entries for _, entries in hierarchy.sizes]
+        sweeps = smoothers.for_levels(
+            settings.smoother, int(settings.sweeps or usual), entries, bool(settings.sweeps)
+        )
         if settings.cycle == "auto":
             is_hard = obstacle.startswith(ILL_CONDITIONED) or not hierarchy.is_hermitian
-            cycle = faster_cycle(backend, operators, A.nnz, settings.sweeps, is_hard)
+            cycle = faster_cycle(backend, operators, A.nnz, list(map(len, sweeps)), is_hard)
             settings = replace(settings, cycle=cycle)
-        sweeps = smoothers.BY_NAME[settings.smoother](settings.sweeps)
         visits = visits_of(settings.cycle, hierarchy.is_hermitian)
         self._cycle = Cycle(backend, operators, dtype, sweeps, visits)
         self.label, self.notes = repr(settings), choices + hierarchy.notes

@@ -48,16 +48,16 @@ class _CycleOptions(Preconditioner):
     def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltMultigrid:
         return BuiltMultigrid(self, A, device, check)
 
-    def _with_smoother(self, hermitian: bool, sweeps: int) -> Any:
+    def _with_smoother(self, hermitian: bool) -> Any:
         """Chebyshev polynomials are small on the real axis only."""
         automatic = "chebyshev" if hermitian else "l1_jacobi"
         smoother: Any = automatic if self.smoother == "auto" else self.smoother
-        return replace(self, smoother=smoother, sweeps=int(self.sweeps or sweeps))
+        return replace(self, smoother=smoother)
 
 
 @dataclass(frozen=True, repr=False)
 class AMG(_CycleOptions):
-    """One V-cycle of smoothed aggregation multigrid, for large elliptic systems.
+    """One cycle of smoothed aggregation multigrid, for large elliptic systems.
 
     Parameters
     ----------
@@ -66,18 +66,21 @@ class AMG(_CycleOptions):
         default, one constant vector for each unknown of a node.
     block_size : int, optional
         The unknowns of a node, which are consecutive rows. By default that of a BSR matrix, or the
-        size from 2 to 8 that fits the pattern best, or else 1.
+        size from 2 to 8 that fits the pattern best, or else 1. Where the row sums show that they
+        are fewer fields, as in a DG cell, it takes a divisor.
     strength : float
         From 0 to 1. A connection counts if it is at least this share of the strongest in its row.
     smoother : {"auto", "chebyshev", "l1_jacobi"}
         By default Chebyshev for a Hermitian matrix and ℓ1-Jacobi for any other.
     sweeps : int, optional
-        Before and after each coarse correction; Chebyshev's degree. By default 1, or 2 where
-        there are blocks or several near-null vectors.
+        Before and after each coarse correction; Chebyshev's degree. By default 1, or 2 on blocks,
+        and one more on small levels.
     precision : {"auto", "full", "single"}
         That of the cycle. By default single, unless the matrix is too ill-conditioned for it.
     coarse_rows : int
         A level with no more rows than this, at most 5,000, is the last, and is solved exactly.
+    cycle : {"auto", "V", "W"}
+        A W-cycle visits the first two coarse levels twice. By default whichever should be faster.
 
     Examples
     --------
@@ -104,8 +107,8 @@ class AMG(_CycleOptions):
     def from_pyamg(ml: Any, **cycle: Any) -> "PyamgHierarchy":
         """Apply the levels of a PyAMG `MultilevelSolver` with our kernels, on either device.
 
-        The keywords are `smoother`, `sweeps`, `precision` and `coarse_rows`. Our V-cycle, smoother
-        and coarse solve take the place of PyAMG's, and `notes` says so.
+        The keywords are `smoother`, `sweeps`, `precision`, `coarse_rows` and `cycle`. Our cycle,
+        smoother and coarse solve take the place of PyAMG's, and `notes` says so.
 
         Examples
         --------
@@ -129,7 +132,7 @@ class AMG(_CycleOptions):
         has_blocks = not by_components and (
             nodes.size > 1 or (modes is not None and modes.shape[1] > 1)
         )
-        settled = self._with_smoother(hermitian, 2 if has_blocks else 1)
+        settled = self._with_smoother(hermitian)
         if nodes.size > 1 or self.block_size:
             settled = replace(settled, block_size=nodes.size)
         if by_components:
@@ -153,7 +156,7 @@ class PyamgHierarchy(_CycleOptions):
     def _set_up(self, backend: Backend, csr: Csr) -> Multigrid:
         theirs = self._levels.finest(backend, csr)
         hermitian = self._levels.are_symmetric and first_asymmetric_entry(backend, theirs) is None
-        settled = self._with_smoother(hermitian, 2)
+        settled = replace(self._with_smoother(hermitian), sweeps=self.sweeps or 2)
         notes = self._levels.replacements(f"{settled.smoother} (sweeps={settled.sweeps})")
         if theirs is not csr:
             notes += ("PyAMG's levels were built for another matrix, so update leaves them alone",)

@@ -9,6 +9,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.kernels import Prolongation
+from krylovgpu.preconditioners.amg.adjoints import Adjoints
 from krylovgpu.preconditioners.amg.aggregation import Aggregates, Strength
 from krylovgpu.preconditioners.amg.level import Level, conjugated
 
@@ -35,20 +36,21 @@ class SmoothedTransfer:
         self._aggregates, self._longest = aggregates, longest
         self._threshold = threshold_if_not_hermitian if longest else None
         self._connections, self._adjoint_connections = connections, None
+        self._of_matrix, self._of_left = Adjoints(), Adjoints()
 
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
         basis, coarse_modes = self._tentative(level)
         damping = _DAMPING_HERMITIAN if self._threshold is None else _DAMPING_OTHERWISE
         left = P = self._smoothed(level, self._connections, basis, damping, level.weights)
         if self._threshold is not None:
-            adjoint = level.adjoint()
+            adjoint = level.adjoint(self._of_matrix.of(level.backend, level.A))
             if self._adjoint_connections is None and level.A.values.ndim == 1:
                 self._adjoint_connections = Strength(adjoint, self._threshold).connections
             weights = conjugated(level.weights)
             left = self._smoothed(adjoint, self._adjoint_connections, basis, damping, weights)
             del adjoint, weights
         del basis
-        return level.backend.transpose(left).conjugated(), P, coarse_modes
+        return self._of_left.of(level.backend, left), P, coarse_modes
 
     def _tentative(self, level: Level) -> tuple[Array, Array]:
         """``modes = T coarse_modes``, where each row of T holds that row of the basis."""

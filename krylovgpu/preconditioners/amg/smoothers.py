@@ -8,6 +8,8 @@ A. Baker, R. Falgout, T. Kolev and U. Yang, SIAM J. Sci. Comput. 33 (2011).
 from collections.abc import Callable
 from typing import NamedTuple
 
+SMALL_SHARE = 0.16  # of the entries of the finest level
+
 
 class Sweep(NamedTuple):
     """``x₊ = keep · x + back · x₋ + step · W (b − A x)``"""
@@ -33,3 +35,11 @@ def chebyshev(degree: int) -> list[Sweep]:
 
 
 BY_NAME: dict[str, Callable[[int], list[Sweep]]] = {"chebyshev": chebyshev, "l1_jacobi": l1_jacobi}
+
+
+def for_levels(name: str, sweeps: int, entries: list[int], is_fixed: bool) -> list[list[Sweep]]:
+    """Unless their number `is_fixed`, small levels get one more: it costs little and saves steps."""
+    is_small = [
+        depth > 0 and each <= SMALL_SHARE * entries[0] for depth, each in enumerate(entries)
+    ]
+    return [BY_NAME[name](sweeps + (small and not is_fixed)) for small in is_small]

@@ -32,7 +32,7 @@ def visits_of(cycle: str, hermitian: bool) -> Visits:
 
 
 def faster_cycle(
-    backend: Backend, operators: CycleMatrices, entries: int, sweeps: int, is_hard: bool
+    backend: Backend, operators: CycleMatrices, entries: int, sweeps: list[int], is_hard: bool
 ) -> Literal["V", "W"]:
     """By a model of a step's cost, for a system of that many entries; never by the clock."""
     costs = dict.fromkeys("VW", _OUTER_ENTRY * entries + _OUTER_ROW * len(operators.scaling.scales))
@@ -40,7 +40,7 @@ def faster_cycle(
         for role, (csr, _) in matrices.items():
             size = csr.values.size * (1 if csr.values.ndim == 1 else 0.6)  # blocks share an index
             product = size + _ROW * csr.n * csr.block[0] + backend.entries_a_launch
-            count, visits = 2 * sweeps if role == "A" else 1, 2 ** min(depth, DOUBLED_LEVELS)
+            count, visits = 2 * sweeps[depth] if role == "A" else 1, 2 ** min(depth, DOUBLED_LEVELS)
             costs["V"] += count * product
             is_repeated = role == "A" and 0 < depth <= DOUBLED_LEVELS  # from a start that is not 0
             costs["W"] += visits * (count + is_repeated / 2) * product

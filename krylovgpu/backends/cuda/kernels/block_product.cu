@@ -15,6 +15,13 @@ struct alignas(ROWS * INNER * sizeof(T) % 16 ? sizeof(T) : 16) LeftBlock {
     T at[ROWS][INNER];
 };
 
+// A warp's turns follow one another, and each would otherwise wait for the device's memory.
+__device__ void prefetch(const void* first, unsigned bytes) {
+    const char* end = static_cast<const char*>(first) + bytes;
+    for (const char* line = end - 1; line >= first; line -= 64)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+}
+
 // n is 32 for each block of the product, and `rows` has the row of each.
 KERNEL(multiply, const int* __restrict__ left_indptr, const int* __restrict__ left_indices,
        const LeftBlock* __restrict__ left_values, const int* __restrict__ right_indptr,
@@ -47,6 +54,11 @@ KERNEL(multiply, const int* __restrict__ left_indptr, const int* __restrict__ le
                     my_to = right_indptr[middle + 1];
                     my_from = lower_bound(right_indices, right_indptr[middle], my_to, least);
                     my_to = lower_bound(right_indices, my_from, my_to, Index(greatest) + 1);
+                    if (my_from < my_to) {
+                        prefetch(left_values + base + lane, sizeof(LeftBlock));
+                        prefetch(right_values + Index(my_from) * INNER * COLUMNS,
+                                 (my_to - my_from) * INNER * COLUMNS * sizeof(T));
+                    }
                 }
                 for (unsigned turns = __ballot_sync(ALL_LANES, my_from < my_to); turns; turns &= turns - 1) {
                     const int turn = __ffs(turns) - 1;

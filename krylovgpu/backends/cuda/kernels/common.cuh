@@ -96,6 +96,11 @@ template <class R> __device__ Complex<R> from_lane_xor(Complex<R> a, int mask) {
     return {from_lane_xor(a.re, mask), from_lane_xor(a.im, mask)};
 }
 
+template <class R> __device__ R from_lane(R a, int lane, int lanes) { return __shfl_sync(ALL_LANES, a, lane, lanes); }
+template <class R> __device__ Complex<R> from_lane(Complex<R> a, int lane, int lanes) {
+    return {from_lane(a.re, lane, lanes), from_lane(a.im, lane, lanes)};
+}
+
 // The sum over each group of `lanes` neighbours, in all of them. The whole warp must call.
 template <class V> __device__ V warp_sum(V a, int lanes = 32) {
     for (int mask = lanes / 2; mask > 0; mask /= 2) a += from_lane_xor(a, mask);

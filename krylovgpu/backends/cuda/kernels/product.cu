@@ -1,6 +1,6 @@
 // The product of two sparse matrices in one pass. Rows take room in the output as they finish, so
-// they lie in any order, and so do their entries; no sum depends on either. Null values ask for the
-// pattern alone, and a right row may then hold a column more than once.
+// they lie in any order, and so do their entries; no sum depends on either. Unless WITH_VALUES, it is
+// the pattern alone, and a right row may then hold a column more than once.
 
 #include "grid.cuh"
 #include "rows.cuh"
@@ -19,28 +19,43 @@ struct Tally {
     int listed, longest;
 };
 
+struct Term {
+    int column;
+    T value;
+};
+
 constexpr int SLOTS = 8 * THREADS, EMPTY = -1;
 
-// A group's hash table. Its lanes never add to one column at once, so only the keys need atomics.
+// A group's hash table, in buckets of four keys that fill from the front. One load then settles
+// nearly every search, where probing would keep a whole warp waiting for its unluckiest lane. Its
+// lanes never add to one column at once, so only the keys need atomics.
 struct Table {
     int* keys;
     T* sums;
     int bits;
+    int claimed = 0;  // by this lane
 
-    __device__ int home(int column) const { return column * 0x9e3779b1u >> (32 - bits); }
-    __device__ int peek(int slot) const { return static_cast<volatile int*>(keys)[slot]; }
+    __device__ int home(int column) const { return column * 0x9e3779b1u >> (32 - bits) & ~3; }
 
-    // The column's slot, given what its home `slot` has held; −1 if the table is full.
-    __device__ int claim(int column, int slot, int held) const {
-        for (int left = 1 << bits; held != column;) {
-            if (held != EMPTY) {
-                if (--left == 0) return -1;
-                slot = (slot + 1) & ((1 << bits) - 1);
-            }
-            held = atomicCAS(keys + slot, EMPTY, column);
-            if (held == EMPTY) break;
-        }
-        return slot;
+    // One attempt, with no branch. Returns −1 if it is done, else the slot that another key holds.
+    __device__ __forceinline__ int attempt(bool wanted, int bucket, int column, T term) {
+        const int4 held = *reinterpret_cast<const int4*>(keys + bucket);
+        int slot = bucket + 3, key = held.w;
+        if (held.z == column || held.z == EMPTY) slot = bucket + 2, key = held.z;
+        if (held.y == column || held.y == EMPTY) slot = bucket + 1, key = held.y;
+        if (held.x == column || held.x == EMPTY) slot = bucket, key = held.x;
+        if (wanted & (key == EMPTY)) key = atomicCAS(keys + slot, EMPTY, column);
+        claimed += wanted & (key == EMPTY);
+        const bool is_mine = wanted & ((key == EMPTY) | (key == column));
+        if (WITH_VALUES && is_mine) sums[slot] += term;
+        return is_mine | !wanted ? -1 : slot;
+    }
+
+    // Goes on from a slot that was taken. False if the table is full.
+    __device__ bool insist(int taken, int column, T term) {
+        for (int left = 1 << bits; taken >= 0 && left > 0; --left)
+            taken = attempt(true, (taken + 1) & ((1 << bits) - 4), column, term);
+        return taken < 0;
     }
 };
 
@@ -48,14 +63,16 @@ struct Table {
 // selects. Rows that overflow their table, or would keep the group for long, are listed.
 ROW_KERNEL(narrow_rows, Index table_bits, Index rows, Rows left, Rows right, Rows out, Index capacity,
            int* __restrict__ listed, Tally* tally) {
-    constexpr int AT_ONCE = 4, MOST_TURNS = 512;
-    __shared__ int all_keys[SLOTS];
+    constexpr int AT_ONCE = 4, MOST_ROUNDS = 512;
+    __shared__ int4 all_keys[SLOTS / 4];
     __shared__ T all_sums[SLOTS];
     const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1), room = 1 << table_bits;
     const int groups = THREADS >> lane_bits, group = threadIdx.x >> lane_bits;
-    const Table table = {all_keys + group * room, all_sums + group * room, int(table_bits)};
+    Table table = {reinterpret_cast<int*>(all_keys) + group * room, all_sums + group * room, int(table_bits)};
     const unsigned my_group = (ALL_LANES >> (32 - lanes)) << (lane_id() - lane);
-    const bool with_sums = out.values;
+    const auto term_at = [&](unsigned at) {
+        return Term{__ldg(right.indices + at), WITH_VALUES ? right.values[at] : T(0)};
+    };
     int longest = 0;
     for (int slot = lane; slot < room; slot += lanes) table.keys[slot] = EMPTY, table.sums[slot] = T(0);
     __syncwarp();
@@ -64,57 +81,45 @@ ROW_KERNEL(narrow_rows, Index table_bits, Index rows, Rows left, Rows right, Row
          row += Index(gridDim.x) * groups) {
         const unsigned first = row < rows ? left.starts[row] : 0;
         unsigned end = row < rows ? left.ends[row] : 0;
-        bool fits = end - first <= MOST_TURNS;
+        bool fits = end - first <= MOST_ROUNDS;
+        int rounds = end - first;  // one for each left entry, and more for long right rows
+        table.claimed = 0;
         for (unsigned base = first;; base += lanes) {
             if (__ballot_sync(ALL_LANES, !fits) & my_group) fits = false, end = 0;
             if (!__any_sync(ALL_LANES, base < end)) break;
             const bool has = base + lane < end;
             const int middle = has ? __ldg(left.indices + base + lane) : 0;
-            const T my_factor = has && with_sums ? left.values[base + lane] : T(0);
+            const T my_factor = has && WITH_VALUES ? left.values[base + lane] : T(0);
             const int my_from = has ? __ldg(right.starts + middle) : 0, my_to = has ? __ldg(right.ends + middle) : 0;
+            if (__any_sync(ALL_LANES, my_to - my_from > 2 * lanes)) {
+                rounds += warp_sum(min(max(my_to - my_from - lanes - 1, 0) >> lane_bits, MOST_ROUNDS), lanes);
+                fits &= rounds <= MOST_ROUNDS;
+            }
             for (int turn = 0; turn < lanes && __any_sync(ALL_LANES, base + turn < end); turn += AT_ONCE) {
                 unsigned at[AT_ONCE], to[AT_ONCE];
-                int columns[AT_ONCE], slots[AT_ONCE], held[AT_ONCE];
-                T values[AT_ONCE];
-                bool has_more = false;
+                Term terms[AT_ONCE];
 #pragma unroll
                 for (int b = 0; b < AT_ONCE; ++b) {
                     at[b] = __shfl_sync(ALL_LANES, my_from, turn + b, lanes) + lane;
                     to[b] = __shfl_sync(ALL_LANES, my_to, turn + b, lanes);
-                    columns[b] = at[b] < to[b] ? __ldg(right.indices + at[b]) : EMPTY;
-                    values[b] = at[b] < to[b] && with_sums ? right.values[at[b]] : T(0);
-                    has_more |= at[b] + lanes < to[b];
-                }
-                // Slots can be found in any order. Only the sums must take turns.
-#pragma unroll
-                for (int b = 0; b < AT_ONCE; ++b) {
-                    slots[b] = table.home(columns[b]);
-                    held[b] = columns[b] == EMPTY ? EMPTY : table.peek(slots[b]);
+                    terms[b] = term_at(at[b] < to[b] ? at[b] : 0);
                 }
 #pragma unroll
-                for (int b = 0; b < AT_ONCE; ++b) slots[b] = table.claim(columns[b], slots[b], held[b]);
-                has_more = __any_sync(ALL_LANES, has_more);
-#pragma unroll
                 for (int b = 0; b < AT_ONCE; ++b) {
-                    const T factor = from_lane_xor(my_factor, lane ^ (turn + b));
-                    fits &= slots[b] >= 0;
-                    if (with_sums && fits && columns[b] != EMPTY) table.sums[slots[b]] += factor * values[b];
-                    if (has_more)
-                        for (unsigned k = at[b] + lanes; fits && k < to[b]; k += lanes) {
-                            const int column = __ldg(right.indices + k), home = table.home(column);
-                            const T value = with_sums ? right.values[k] : T(0);
-                            const int slot = table.claim(column, home, table.peek(home));
-                            fits = slot >= 0;
-                            if (with_sums && fits) table.sums[slot] += factor * value;
+                    const T factor = from_lane(my_factor, turn + b, lanes);
+                    Term term = terms[b];
+                    int taken = table.attempt(fits & (at[b] < to[b]), table.home(term.column), term.column, factor * term.value);
+                    if ((taken >= 0) | (at[b] + lanes < to[b]))
+                        while ((fits &= table.insist(taken, term.column, factor * term.value)) && (at[b] += lanes) < to[b]) {
+                            term = term_at(at[b]);
+                            taken = table.home(term.column) + room - 1;  // the slot before its home
                         }
                     __syncwarp();
                 }
             }
         }
 
-        int count = 0;
-        for (int slot = lane; slot < room; slot += lanes) count += table.keys[slot] != EMPTY;
-        count = warp_sum(fits ? count : 0, lanes);
+        const int count = warp_sum(fits ? table.claimed : 0, lanes);
         int so_far = count;
         for (int shift = lanes; shift < 32; shift *= 2) {
             const int earlier = __shfl_up_sync(ALL_LANES, so_far, shift);
@@ -134,7 +139,7 @@ ROW_KERNEL(narrow_rows, Index table_bits, Index rows, Rows left, Rows right, Row
             const Index at = start + __popc(held & ((1u << lane_id()) - 1));
             if (is_written && column != EMPTY) {
                 out.indices[at] = column;
-                if (with_sums) out.values[at] = table.sums[slot];
+                if (WITH_VALUES) out.values[at] = table.sums[slot];
             }
             if (column != EMPTY) table.keys[slot] = EMPTY, table.sums[slot] = T(0);
             start += __popc(held);
@@ -224,15 +229,11 @@ struct WideRow {
         const double scale = ldexp(1.0, 60 - max(ilogb(size), -900)), unit = 1 / scale + 0 * size;
         for_right_rows([&](unsigned k, unsigned from, unsigned to) {
             const T factor = left.values[k];
-            struct Term {
-                unsigned at;
-                T value;
-            };
-            in_batches(from, to, LANES, [&](unsigned at) { return Term{unsigned(right.indices[at]), factor * right.values[at]}; },
+            in_batches(from, to, LANES, [&](unsigned at) { return Term{right.indices[at], factor * right.values[at]}; },
                        [&](unsigned, Term term) {
-                           const unsigned word = term.at / 32, below = (1u << term.at % 32) - 1;
+                           const unsigned word = term.column >> 5, below = (1u << (term.column & 31)) - 1;
                            const Index at = is_ranked ? ranks[word] + __popc(bits[word] & below)
-                                                      : lower_bound(columns, 0, count, term.at);
+                                                      : lower_bound(columns, 0, count, term.column);
                            for (int part = 0; part < PARTS; ++part) {
                                const double scaled = scale * reinterpret_cast<const double*>(&term.value)[part];
                                atomicAdd(sums + at * PARTS + part, (unsigned long long)llrint(scaled));
@@ -275,7 +276,7 @@ KERNEL(wide_rows, Index rows, Rows left, Rows right, Index width, Rows out, Inde
         const Index mine = start;
         if (mine + count <= capacity) {
             row.columns(out.indices + mine, row.has_one_window());
-            if (out.values) row.add_up(out.indices + mine, count, out.values + mine);
+            if (WITH_VALUES) row.add_up(out.indices + mine, count, out.values + mine);
         }
         __syncthreads();
     }
@@ -295,7 +296,7 @@ KERNEL(sort_rows, Index rows, Index lane_bits, Index longest, Rows loose, int* i
         const int from = loose.starts[row.i], length = row.live ? loose.ends[row.i] - from : 0, to = indptr[row.i];
         const auto put = [&](int k, int rank) {
             indices[to + rank] = loose.indices[from + k];
-            if (values) values[to + rank] = loose.values[from + k];
+            if (WITH_VALUES) values[to + rank] = loose.values[from + k];
         };
         if (length <= longest) rank_keys(row, length, [&](int k) { return __ldg(loose.indices + from + k); }, put);
         else for (int k = row.lane; k < length; k += row.lanes) put(k, k);

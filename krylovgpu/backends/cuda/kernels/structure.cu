@@ -53,7 +53,7 @@ __device__ int find_mirror(const int* indptr, const int* indices, int k, int row
 
 #define SYMMETRY_TEST const int *indptr, Index rows, const int *indices, const T *values, double tolerance
 
-__device__ __noinline__ double root_of_diagonal(const int* indptr, const int* indices, const T* values, int row) {
+__device__ double root_of_diagonal(const int* indptr, const int* indices, const T* values, int row) {
     const int at = find(indptr, indices, row, row);
     return at < 0 ? 0 : sqrt(magnitude(values[at]));
 }
