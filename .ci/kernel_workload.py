@@ -138,8 +138,20 @@ def blocks(device: str) -> None:
     colored_lu = kg.BlockILU0(3, ordering="multicolor")
     _steps(kg.GMRES(A, preconditioner=colored_lu, device=device), A)
     _steps(kg.GMRES(A, preconditioner=kg.BlockILU0(3, method="cusparse"), device=device), A)
-    modes = kg.rigid_body_modes(kg.gallery.elasticity_nodes((5, 4, 5)))
-    _steps(kg.CG(A, preconditioner=kg.AMG(modes, block_size=3, coarse_rows=30), device=device), A)
+
+
+def solids(device: str) -> None:
+    A = kg.gallery.elasticity((9, 4, 5))
+    modes = kg.rigid_body_modes(kg.gallery.elasticity_nodes((9, 4, 5)))
+    _update_and_solve(kg.CG(A, preconditioner=kg.AMG(modes, coarse_rows=30), device=device), A)
+
+
+def other_solids(device: str) -> None:
+    A = kg.gallery.elasticity((9, 4, 5))
+    _steps(kg.CG(A, preconditioner=kg.AMG(coarse_rows=30, cycle="W"), device=device), A)
+    flow = sp.kron(kg.gallery.convection(7), [[2, 0.5], [-0.3, 1]], "csr")
+    M = kg.AMG(np.tile(np.eye(2), (343, 1)), block_size=2, coarse_rows=30)
+    _steps(kg.GMRES(flow, preconditioner=M, device=device), flow)
 
 
 def multigrid(device: str) -> None:
@@ -197,6 +209,8 @@ PARTS: dict[str, Callable[[str], None]] = {
         scattered_slices,
         triangles,
         blocks,
+        solids,
+        other_solids,
         multigrid,
         uneven_multigrid,
         transposes,

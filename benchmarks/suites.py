@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import (
     blocks,
+    factorizations,
     limits,
     multigrid,
     plans,
@@ -40,6 +41,7 @@ def available(
         "applications": Suite(lambda _: contest.measure(device, petsc, options)),
         "jacobi": solves("jacobi"),
         "factors": (on_gpu or petsc) and solves("factors"),
+        "factorizations": on_gpu and Suite(factorizations.measure, factorizations.SYSTEMS),
         "multigrid": Suite(partial(multigrid.measure, device), multigrid.SYSTEMS[device]),
         "growth": Suite(partial(multigrid.growth, device), sum(multigrid.FAMILIES, ())),
         "blocks": Suite(partial(blocks.measure, device), [c[0] for c in blocks.CASES[device]]),

@@ -21,6 +21,7 @@ BUILDERS: dict[str, Callable[[], Any]] = {
     "d5-1000": partial(gallery.diffusion, (1000,) * 2),
     "d27-100": partial(gallery.diffusion, (100,) * 3, full=True),
     "cloud-1M": partial(gallery.cloud, 1_000_000),
+    "bordered-300": lambda: with_long_rows(gallery.diffusion((300,) * 2), 2),
     "convection-32": partial(gallery.convection, 32),
     "convection-128": partial(gallery.convection, 128),
     "elasticity-70": partial(gallery.elasticity, (70,) * 3),

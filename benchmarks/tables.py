@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import blocks, ranks, reading, scaling, soak, startup, transfers, unaided
+from benchmarks import (
+    blocks,
+    factorizations,
+    ranks,
+    reading,
+    scaling,
+    soak,
+    startup,
+    transfers,
+    unaided,
+)
 from benchmarks.contest import tables as contest
 from benchmarks.formatting import Row, milliseconds, peak, table, timing, update
 from benchmarks.plans import COLUMNS
@@ -14,6 +24,7 @@ def render(report: dict[str, Any]) -> str:
     layouts: dict[str, Callable[[Row], dict[str, str]]] = {
         "jacobi": lambda row: _speed(row) | (_traffic(row, bandwidth) if bandwidth else {}),
         "factors": lambda row: _speed(row) | _with_setup(row),
+        "factorizations": factorizations.cells,
         "multigrid": _multigrid,
         "growth": _growth,
         "blocks": blocks.cells,

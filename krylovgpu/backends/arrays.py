@@ -105,12 +105,6 @@ class Csr:
         indptr, indices, values = map(move, (self.indptr, self.indices, self.values))
         return replace(self, indptr=indptr, indices=indices, values=values)
 
-    def rows(self, first: int, end: int) -> "Csr":
-        """Some consecutive rows, as a view."""
-        entries = slice(int(self.indptr[first]), int(self.indptr[end]))
-        indptr = self.indptr[first : end + 1] - entries.start
-        return Csr(indptr, self.indices[entries], self.values[entries], columns=self.width)
-
     def pattern(self) -> "Csr":
         """A copy of the indices, with no values but their type."""
         return self.with_values(self.values[:0]).copy()

@@ -21,6 +21,7 @@ class Operator(ABC):
     rounds = False  # it has the range of single precision, and is linear only to that accuracy
     # If its results have single precision only: about their size for an input of 1, in an array.
     single_unit: Array = None
+    empty_rows: Array = None  # those that it found empty in its matrix, and leaves at zero
     is_recordable = True  # it only launches kernels, always on the same buffers
     takes_blocks = True
     revision = 0  # an update that replaces those buffers raises it, and users then bind anew

@@ -16,7 +16,7 @@ def fill_dense(
     dense: Array,
     columns: Array,
 ) -> None:
-    """dense = scales · A · scales, with 1 on the diagonal of a row of zeros; and its CSR indices."""
+    """dense = scales · A · scales, with 1 on the diagonal of empty rows; and its CSR indices."""
     n, (first, end) = len(dense), rows
     mine, span = dense[first * size : end * size], slice(indptr[first], indptr[end])
     nodes = np.repeat(np.arange(end - first), np.diff(indptr[first : end + 1]))

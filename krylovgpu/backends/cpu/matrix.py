@@ -133,7 +133,7 @@ def _fill_chunks(
                 out[first + j * rows + i] = (
                     value * column_scales[indices[k]] if len(column_scales) else value
                 )
-        row += np.int64(rows)
+        row += int(np.int64(rows))
 
 
 @serial
@@ -145,7 +145,7 @@ def _from_runs(lengths: Array, indptr: Array, source: Array, out: Array) -> None
         for i in range(rows):
             for j in range(width):
                 out[first + i * width + j] = source[first + j * rows + i]
-        row += np.int64(rows)
+        row += int(np.int64(rows))
 
 
 @threaded(reorder_sums=False)

@@ -102,7 +102,7 @@ def invert_blocks(
     weights: Array,
     extremes: Array,
 ) -> None:
-    """Gauss-Jordan on each diagonal block; the first of `extremes` rises to the largest gain's root.
+    """Gauss-Jordan on each diagonal block; `extremes[0]` rises to the largest gain's root.
 
     An unknown whose diagonal is no more than `least` is left out. A pivot that has all but vanished
     gives way to its diagonal entry, which keeps the inverse of a semidefinite block definite.

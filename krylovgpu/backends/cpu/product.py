@@ -26,8 +26,8 @@ class _Rows(NamedTuple):
 
 
 def pattern(left: Csr, right: Csr, most_entries: int) -> Csr | None:
-    factors = (_Rows.of(csr, np.empty(0)) for csr in (left, right))
-    rows = _multiply(*factors, right.width, most_entries)  # type: ignore[call-arg]
+    none = np.empty(0)
+    rows = _multiply(_Rows.of(left, none), _Rows.of(right, none), right.width, most_entries)
     return rows and _in_order(rows, right.width)
 
 
@@ -84,7 +84,7 @@ def _gather(
                 seen_by[column] = row + 1
                 if len(sums):
                     sums[column] += factor * right_values[at]
-        first, used = np.uint64(used), used + np.int64(count)
+        first, used = np.uint64(used), used + int(np.int64(count))
         starts[row], ends[row] = first, used
         for k in range(count if used <= room[1] else np.uint64(0)):
             indices[first + k] = found[k]
@@ -113,7 +113,7 @@ def _sort(rows: Rows, loose: Array, indptr: Array, indices: Array, values: Array
             keys = np.empty(2 * count, np.int64)
         for k in range(count):
             keys[k] = np.int64(old_indices[first + k]) << 32 | k
-        gap = 1 if count <= _LONGEST_INSERTION_SORT else count // 3
+        gap = 1 if count <= _LONGEST_INSERTION_SORT else int(count) // 3
         while gap:
             for k in range(gap, count):
                 key, position = keys[k], k

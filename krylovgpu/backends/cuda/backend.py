@@ -24,7 +24,7 @@ from krylovgpu.backends.cuda.bsr import BsrMatrix
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
 from krylovgpu.backends.cuda.cusparse.tridiagonal import Gtsv
-from krylovgpu.backends.cuda.factorization import NativeFactorizer
+from krylovgpu.backends.cuda.factorization import NativeFactorizer, is_slow
 from krylovgpu.backends.cuda.finite import FiniteTest
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, lanes_for
 from krylovgpu.backends.cuda.loop import DeviceLoop, new_monitor
@@ -179,7 +179,7 @@ class CudaBackend:
         return ours or CusparseTriangle(csr, layout.lower, layout.unit)
 
     def factorizer(self, csr: Csr, plan: FactorPlan) -> Factorizer:
-        if plan.method == "cusparse":
+        if plan.method == "cusparse" or (plan.method == "auto" and is_slow(csr, plan)):
             return CusparseFactorizer(plan.kind, csr, plan.block, plan.boost)
         return NativeFactorizer(csr, plan)
 

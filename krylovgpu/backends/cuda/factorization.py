@@ -15,6 +15,12 @@ _MOST_LAUNCHES = 64
 _BLOCKS_A_LANE, _BLOCKS_A_WAITING_LANE = 3.5, 0.5
 # So few threads all run at once, and each starts as soon as it can in any order.
 _MOST_UNSORTED_THREADS = 2**17
+_LONGEST_CHOLESKY_ROW = 2000
+
+
+def is_slow(csr: Csr, plan: FactorPlan) -> bool:
+    """Whether cuSPARSE is the faster. The entries of a row of IC(0) follow one another here."""
+    return plan.kind == "ic0" and (csr.facts.longest_row or 0) > _LONGEST_CHOLESKY_ROW
 
 
 class NativeFactorizer:

@@ -44,7 +44,9 @@ def triangle(csr: Csr, lower: bool, strict: bool, first: int = 0) -> Csr:
     RowKernels("permuting", n, NO_VALUES, lanes).copy_triangle(
         csr.indices, first, begins, indptr, columns, sources
     )
-    return Csr(indptr, columns, sources)
+    found = Csr(indptr, columns, sources)
+    found.facts.longest_row = longest
+    return found
 
 
 def graph_of_full_blocks(csr: Csr, size: int) -> Csr | None:

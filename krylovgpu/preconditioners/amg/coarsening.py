@@ -61,8 +61,9 @@ class SmoothedAggregation:
         def attempt(
             longest: int, most: tuple[float, float], note: str = ""
         ) -> tuple[Step, Descent]:
-            threshold = None if self.hermitian else self.threshold
-            transfer = SmoothedTransfer(aggregates, connections, longest, threshold)
+            transfer = SmoothedTransfer(
+                aggregates, connections, longest, self.threshold, self.hermitian
+            )
             step = Step(transfer, Galerkin(level.backend, most), note)
             return step, step.descend(level)
 

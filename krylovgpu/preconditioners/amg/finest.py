@@ -27,6 +27,7 @@ class Scaling(NamedTuple):
     scales: Array  # 0 for an empty row, and at most 1
     factors: Array  # the largest entry of S, and its square
     least_scale: float  # of the rows that are not empty
+    empty_rows: Array  # their numbers, if there are any
 
 
 class Finest:
@@ -39,8 +40,7 @@ class Finest:
         backend, A = self.backend, A.astype(widened(A.dtype))
         diagonal = Diagonal.of(backend, A, 0.0, backend.xp.zeros(3), with_sizes=True)
         largest, largest_entry, has_zeros = backend.to_host(diagonal.extremes).tolist()
-        if has_zeros:
-            _require_empty(backend, A, diagonal.roots == 0)
+        empty_rows = _require_empty(backend, A, diagonal.roots == 0) if has_zeros else None
         largest = largest or 1.0
         least = largest_entry**-0.5 / largest if largest_entry else 1.0
         if self._modes is None:
@@ -49,9 +49,8 @@ class Finest:
             modes = (largest * self._modes).astype(A.dtype, copy=False)
         factors = diagonal.extremes[:2]
         factors[1:].fill(largest * largest)
-        return Scaling(diagonal.roots.real / largest, factors, least), self._level(
-            A, modes, diagonal
-        )
+        scaling = Scaling(diagonal.roots.real / largest, factors, least, empty_rows)
+        return scaling, self._level(A, modes, diagonal)
 
     def _level(self, A: Csr, modes: Array, diagonal: Diagonal) -> Level:
         return ScalarLevel.unscaled(self.backend, A, modes, diagonal)
@@ -109,7 +108,7 @@ class ByBlocks(Finest):
         )
 
 
-def _require_empty(backend: Backend, A: Csr, has_no_pivot: Array) -> None:
+def _require_empty(backend: Backend, A: Csr, has_no_pivot: Array) -> Array:
     """Empty rows stay out of the hierarchy, and their unknowns stay zero; unless all are empty."""
     has_entries = backend.xp.zeros(A.n, bool)
     has_entries[backend.entry_rows(A.indptr, A.nnz)[A.values != 0]] = True
@@ -117,3 +116,4 @@ def _require_empty(backend: Backend, A: Csr, has_no_pivot: Array) -> None:
     if row is not None:
         is_stored = int(diagonal_positions(backend, A)[row]) >= 0
         raise zero_pivot("AMG", row, "numerical" if is_stored else "structural", _REMEDY)
+    return backend.xp.flatnonzero(has_no_pivot)

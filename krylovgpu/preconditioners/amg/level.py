@@ -38,8 +38,8 @@ class Diagonal(NamedTuple):
 class Level(ABC):
     """All in double precision. What the last level does not need is only worked out on demand.
 
-    The cycle works with ``diag(roots) A diag(roots)``, and `sizes` undo that. Both are `None` if `A`
-    is scaled already.
+    The cycle works with ``diag(roots) A diag(roots)``, and `sizes` undo that. Both are `None` if
+    `A` is scaled already.
 
     Attributes
     ----------

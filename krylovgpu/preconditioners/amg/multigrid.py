@@ -2,10 +2,11 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from krylovgpu.backends.arrays import Csr, narrowed
-from krylovgpu.backends.commits import Commit
+from krylovgpu.backends.commits import Commit, carry_out
 from krylovgpu.backends.protocol import Backend, Precondition
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.amg import smoothers
@@ -31,6 +32,7 @@ class Multigrid(Operator):
         super().__init__(backend, A.n, A.dtype)
         self.hierarchy, self._frozen = hierarchy, frozen
         operators = hierarchy.operators(A)
+        self.empty_rows = operators.scaling.empty_rows
         precision, obstacle = settings.precision, ""
         if precision == "auto" and narrowed(A.dtype) != A.dtype and len(operators.matrices) > 1:
             obstacle = obstacle_to_single(backend, operators)
@@ -65,7 +67,9 @@ class Multigrid(Operator):
     def stage(self, csr: Csr) -> Commit:
         if self._frozen:
             return super().stage(csr)
-        return self._cycle.stage(self.hierarchy.operators(csr))
+        operators = self.hierarchy.operators(csr)
+        keep_rows = partial(setattr, self, "empty_rows", operators.scaling.empty_rows)
+        return partial(carry_out, self._cycle.stage(operators), keep_rows)
 
     def adjoint(self) -> Operator:
         mirrored = copy(self)

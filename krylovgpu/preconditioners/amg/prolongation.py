@@ -31,26 +31,35 @@ class SmoothedTransfer:
         aggregates: Aggregates,
         connections: Array,
         longest: int,
-        threshold_if_not_hermitian: float | None,
+        threshold: float,
+        hermitian: bool,
     ) -> None:
-        self._aggregates, self._longest = aggregates, longest
-        self._threshold = threshold_if_not_hermitian if longest else None
+        self._aggregates, self._longest, self._threshold = aggregates, longest, threshold
+        self._is_hermitian = hermitian or not longest
         self._connections, self._adjoint_connections = connections, None
         self._of_matrix, self._of_left = Adjoints(), Adjoints()
 
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
         basis, coarse_modes = self._tentative(level)
-        damping = _DAMPING_HERMITIAN if self._threshold is None else _DAMPING_OTHERWISE
+        damping = _DAMPING_HERMITIAN if self._is_hermitian else _DAMPING_OTHERWISE
         left = P = self._smoothed(level, self._connections, basis, damping, level.weights)
-        if self._threshold is not None:
-            adjoint = level.adjoint(self._of_matrix.of(level.backend, level.A))
-            if self._adjoint_connections is None and level.A.values.ndim == 1:
-                self._adjoint_connections = Strength(adjoint, self._threshold).connections
-            weights = conjugated(level.weights)
-            left = self._smoothed(adjoint, self._adjoint_connections, basis, damping, weights)
-            del adjoint, weights
+        if not self._is_hermitian:
+            left = self._left(level, basis)
         del basis
         return self._of_left.of(level.backend, left), P, coarse_modes
+
+    def _left(self, level: Level, basis: Array) -> Csr:
+        """The adjoint of the restriction."""
+        adjoint = level.adjoint(self._of_matrix.of(level.backend, level.A))
+        weights = conjugated(level.weights)
+        if level.A.values.ndim == 1:
+            if self._adjoint_connections is None:
+                self._adjoint_connections = Strength(adjoint, self._threshold).connections
+            # A column may be far heavier than its row, whose weight would then overshoot.
+            is_heavier = abs(adjoint.weights) < abs(weights)
+            weights = level.backend.xp.where(is_heavier, adjoint.weights, weights)
+        connections = self._adjoint_connections
+        return self._smoothed(adjoint, connections, basis, _DAMPING_OTHERWISE, weights)
 
     def _tentative(self, level: Level) -> tuple[Array, Array]:
         """``modes = T coarse_modes``, where each row of T holds that row of the basis."""
@@ -69,12 +78,8 @@ class SmoothedTransfer:
         self, level: Level, connections: Array, basis: Array, damping: float, weights: Array
     ) -> Csr:
         """``(I − damping · weights · A) T``"""
-        backend, A, xp, of_nodes = (
-            level.backend,
-            level.A,
-            level.backend.xp,
-            self._aggregates.of_nodes,
-        )
+        backend, A, of_nodes = level.backend, level.A, self._aggregates.of_nodes
+        xp = backend.xp
         is_scalar, kernels = A.values.ndim == 1, backend.row_kernels(Prolongation, A, A.dtype)
         reach = (connections if is_scalar else xp.empty(0, np.uint8), self._longest, of_nodes)
         lengths = xp.empty(A.n, np.int32)

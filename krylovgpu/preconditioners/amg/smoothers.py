@@ -38,7 +38,7 @@ BY_NAME: dict[str, Callable[[int], list[Sweep]]] = {"chebyshev": chebyshev, "l1_
 
 
 def for_levels(name: str, sweeps: int, entries: list[int], is_fixed: bool) -> list[list[Sweep]]:
-    """Unless their number `is_fixed`, small levels get one more: it costs little and saves steps."""
+    """Unless `is_fixed`, small levels get one more sweep, which costs little and saves steps."""
     is_small = [
         depth > 0 and each <= SMALL_SHARE * entries[0] for depth, each in enumerate(entries)
     ]

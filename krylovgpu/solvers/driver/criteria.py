@@ -93,8 +93,7 @@ class Scaled(Unscaled):
         residual = self.setup.residual
         reading = residual.read(self.b, x, self._kept)
         scaled = reading.scaled or 0.0
-        if residual.project:  # no x removes the part in the null space, so it must not dominate
-            residual.project(self._kept, self._kept)
+        if residual.remove_null_part(self._kept) is not None:  # which must not dominate
             scaled = min(scaled, 2 * self._scaled_norm(self._kept) / self._scaled_b)
         return reading._replace(sizes=(scaled, residual.norm(self._kept), reading.norm))
 

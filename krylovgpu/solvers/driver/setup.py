@@ -181,3 +181,5 @@ class Setup:
 
     def _forget_values(self) -> None:
         self._is_uneven = self._equilibrated = self._adjoint = None
+        if self._refreshed and self.ranks.size == 1:  # on several, a row may go on in other ranks
+            self.residual.empty_rows = self._refreshed.empty_rows

@@ -31,6 +31,7 @@ class TrueResidual:
     """All vectors have the widened type, and all norms are over all ranks."""
 
     vector: Array  # what `read` writes; the set-up lends it a method's own
+    empty_rows: Array = None  # no x changes their residual
 
     def __init__(
         self,
@@ -98,12 +99,19 @@ class TrueResidual:
     def _spare(self) -> Array:
         return self._backend.xp.empty_like(self.vector)
 
+    def remove_null_part(self, vector: Array) -> float | None:
+        """Take out of a residual what no `x` can, and return its norm; `None` if none is known."""
+        parts = []
+        if self.empty_rows is not None:
+            parts += self._backend.to_host(abs(vector[self.empty_rows])).tolist()
+            vector[self.empty_rows] = 0
+        if self.project:
+            self.project(vector, vector)
+            parts += abs(self._backend.to_host(self._shares)).tolist()
+        return math.hypot(*parts) if parts else None
+
     def _reading(self, norm: float, scaled: float | None) -> Reading:
-        if self.project is None:
-            return Reading(norm, 0.0, scaled, (norm,))
-        self.project(self.vector, self.vector)
-        null_part, norm = (
-            math.hypot(*abs(self._backend.to_host(self._shares))),
-            self.norm(self.vector),
-        )
-        return Reading(norm, null_part, scaled, (norm,))
+        null_part = self.remove_null_part(self.vector)
+        if null_part is not None:
+            norm = self.norm(self.vector)
+        return Reading(norm, null_part or 0.0, scaled, (norm,))

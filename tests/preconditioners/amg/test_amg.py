@@ -80,9 +80,10 @@ def test_convection(peclet, method, device):
     assert "l1_jacobi" in result.method
 
 
+@pytest.mark.parametrize("seed", [0, 1, 4])
 @pytest.mark.parametrize("per_row", [3, 6])
-def test_a_dominant_matrix_that_is_not_elliptic_is_no_harder_than_for_jacobi(per_row, device):
-    A = dominant(20_000, "float64", hermitian=False, per_row=per_row)
+def test_a_dominant_matrix_that_is_not_elliptic_is_no_harder_than_for_jacobi(per_row, seed, device):
+    A = dominant(20_000, "float64", hermitian=False, seed=seed, per_row=per_row)
     steps = [solve(A, device, M, kg.GMRES).iterations for M in (kg.AMG(), kg.Jacobi())]
     assert steps[0] <= steps[1]
 
@@ -256,6 +257,7 @@ def test_repr_lists_the_levels(device):
     [
         ({"smoother": "sor"}, "smoother must be one of"),
         ({"precision": "half"}, "precision must be one of"),
+        ({"cycle": "F"}, "cycle must be one of"),
         ({"sweeps": 0}, "sweeps must be a whole number"),
         ({"strength": 1.5}, "strength must be from 0 to 1"),
         ({"coarse_rows": 10**6}, "coarse_rows must be at most 5000"),
