@@ -14,7 +14,19 @@ from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.operators.built import Built
-from krylovgpu.preconditioners import AMG, IC0, ILU0, ILUT, BlockILU0, Jacobi, Preconditioner
+from krylovgpu.preconditioners import (
+    AMG,
+    CPR,
+    IC0,
+    ILU0,
+    ILUT,
+    LU,
+    BlockILU0,
+    FieldSplit,
+    Jacobi,
+    Preconditioner,
+    ShiftedLaplacian,
+)
 from krylovgpu.result import Status
 from krylovgpu.solvers import Krylov
 from krylovgpu.sparse.blocks import detect_block_size
@@ -173,8 +185,7 @@ class FallbackSequence:
         why = "A has zeros on its diagonal, and " * (self._traits.diagonal == "with zeros")
         yield Candidate(GMRES, ILUT(), _FEW_STEPS, f"{why}fill and pivoting suit any matrix")
         if affordable.complete:
-            complete = ILUT(drop_tol=0, fill_factor=cost.greatest_fill(csr))
-            yield Candidate(GMRES, complete, _FEW_STEPS, "these factors are complete, or nearly so")
+            yield Candidate(GMRES, LU(), _FEW_STEPS, "complete factors need only a step or two")
         else:
             self._notes.append("left out complete factors: they would take too long")
 
@@ -186,7 +197,9 @@ class FallbackSequence:
 
 def _spoils_symmetry(M: Any) -> bool:
     options = M if isinstance(M, Preconditioner) else getattr(M, "_options", None)
-    return isinstance(options, ILUT) or getattr(options, "matching", False)
+    if isinstance(options, FieldSplit):
+        return options.form == "triangular"
+    return isinstance(options, ILUT | CPR | ShiftedLaplacian) or getattr(options, "matching", False)
 
 
 def _multigrid(csr: Csr) -> AMG:

@@ -10,7 +10,6 @@ from krylovgpu.sparse.matching import any_full_diagonal, on_host
 
 SMALL_ROWS = 5000  # even dense factors of this size take only seconds
 MOST_HOST_ENTRIES = 10_000_000  # for a matching or ILUT
-_MOST_FACTOR_ENTRIES = 200_000_000
 # In reverse Cuthill-McKee order. The envelope bounds the work of incomplete factors, and the
 # widest front is about the size of the dense block in complete ones.
 _MOST_ENVELOPE = 400_000_000
@@ -39,7 +38,3 @@ def affordable_factors(backend: Backend, csr: Csr) -> Affordable:
     fronts = np.cumsum(np.bincount(entering, minlength=csr.n) - 1)
     incomplete = bool(fronts.sum() <= _MOST_ENVELOPE)
     return Affordable(incomplete, incomplete and bool(fronts.max() <= _WIDEST_FRONT))
-
-
-def greatest_fill(csr: Csr) -> int:
-    return min(1000, max(10, _MOST_FACTOR_ENTRIES // max(csr.nnz, 1)))

@@ -213,6 +213,7 @@ class Backend(Protocol):
 
     name: str
     xp: Any  # the array namespace
+    shares_host_memory: bool  # so that SciPy can work on its arrays where they lie
     triangular_methods: tuple[str, ...]
     factor_methods: tuple[str, ...]
     multicolor_from_rows: float  # below this, natural order is the faster

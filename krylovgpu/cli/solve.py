@@ -3,7 +3,6 @@
 import json
 import sys
 import warnings
-from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from krylovgpu import auto, solvers
 from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.cli import outputs
 from krylovgpu.cli.exit_codes import UNSOLVED
+from krylovgpu.cli.preconditioner import with_options
 from krylovgpu.errors import ConvergenceWarning, InputError
 from krylovgpu.experiments.names import printable
 from krylovgpu.experiments.records import result_fields
@@ -23,22 +23,30 @@ from krylovgpu.inputs.options import value_type
 from krylovgpu.io import read_system, read_vector
 from krylovgpu.plotting import style
 from krylovgpu.plotting.files import FORMATS, save_figure
-from krylovgpu.preconditioners.ilu.factorization import Factorization, MethodName
+from krylovgpu.preconditioners.coupled.field_split import Form
+from krylovgpu.preconditioners.ilu.factorization import MethodName
 from krylovgpu.solvers.driver.limits import Norm
-from krylovgpu.solvers.krylov import PRECONDITIONER_NAMES, named_preconditioner
+from krylovgpu.solvers.krylov import PRECONDITIONER_NAMES
 
 SolverName = StrEnum("SolverName", ["auto", *solvers.BY_NAME])  # type: ignore[misc]
 PreconditionerName = StrEnum("PreconditionerName", ["auto", *PRECONDITIONER_NAMES])  # type: ignore[misc]
 TypeName = StrEnum("TypeName", [dtype.name for dtype in VALUE_TYPES])  # type: ignore[misc]
 NormName = StrEnum("NormName", list(get_args(Norm)))  # type: ignore[misc]
 FactorMethod = StrEnum("FactorMethod", list(get_args(MethodName)))  # type: ignore[misc]
+FormName = StrEnum("FormName", list(get_args(Form)))  # type: ignore[misc]
 _ANY_SOLVER, _ANY_PRECONDITIONER = SolverName("auto"), PreconditionerName("auto")
 _GUARDED = NormName("guarded")
+_PANEL = "Options of the preconditioner"
 
 
-def _one_of(names: type[StrEnum]) -> Any:
+def _one_of(names: type[StrEnum], panel: str | None = None) -> Any:
     """Typer's own list would be folded in the middle of a name."""
-    return typer.Option(case_sensitive=False, metavar="NAME", help=f"{', '.join(names)}.")
+    listed = f"{', '.join(names)}."
+    return typer.Option(case_sensitive=False, metavar="NAME", help=listed, rich_help_panel=panel)
+
+
+def _its_own(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=_PANEL)
 
 
 def solve(
@@ -55,7 +63,21 @@ def solve(
     preconditioner: Annotated[
         PreconditionerName, _one_of(PreconditionerName)
     ] = _ANY_PRECONDITIONER,
-    method: Annotated[FactorMethod | None, _one_of(FactorMethod)] = None,
+    method: Annotated[FactorMethod | None, _one_of(FactorMethod, _PANEL)] = None,
+    block_size: Annotated[int | None, _its_own("N", "The unknowns of a node or a cell.")] = None,
+    pressure: Annotated[int | None, _its_own("N", "cpr: its place in a cell, from 0.")] = None,
+    fields: Annotated[str | None, _its_own("FILE", "field_split: a label for each row.")] = None,
+    form: Annotated[FormName | None, _one_of(FormName, _PANEL)] = None,
+    schur: Annotated[
+        str | None, _its_own("FILE", "field_split: a matrix, or diagonal, commutator or none.")
+    ] = None,
+    gradient: Annotated[str | None, _its_own("FILE", "ams: edges by nodes.")] = None,
+    coordinates: Annotated[str | None, _its_own("FILE", "ams: a row for each node.")] = None,
+    shift: Annotated[float | None, _its_own("NUMBER", "For shifted_laplacian, or ic0.")] = None,
+    mass: Annotated[str | None, _its_own("FILE", "shifted_laplacian: with k^2 in it.")] = None,
+    preconditioners: Annotated[
+        str | None, _its_own("NAMES", "One for each part, such as amg,jacobi.")
+    ] = None,
     rtol: Annotated[
         float | None, typer.Option(help="By default 1e-8, or 1e-4 in single precision.")
     ] = None,
@@ -75,13 +97,16 @@ def solve(
 ) -> None:
     """Solve A x = b. Exits with 0 only on convergence."""
     settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm.value}
-    settings |= {"solver": solver, "preconditioner": preconditioner, "device": device.lower()}
+    settings |= {"solver": solver, "device": device.lower()}
     if restart is not None:
         if solver not in ("auto", "gmres"):
             raise InputError(f"--restart belongs to gmres, not to {solver}")
         settings["solver"] = partial(solvers.GMRES, restart=restart)
-    if method is not None:
-        settings["preconditioner"] = _with_method(preconditioner.value, method.value)
+    own = {"method": method and method.value, "block_size": block_size, "pressure": pressure}
+    own |= {"fields": fields, "form": form and form.value, "schur": schur, "shift": shift}
+    own |= {"gradient": gradient, "coordinates": coordinates, "mass": mass}
+    own |= {"preconditioners": preconditioners}
+    settings["preconditioner"] = with_options(preconditioner.value, own)
     outputs.check_target("--output", output, outputs.SOLUTION_WRITERS, overwrite)
     outputs.check_target("--plot", plot, FORMATS, overwrite)
 
@@ -108,13 +133,6 @@ def solve(
     if plot:
         save_figure(result.plot, printable(matrix.name), style.figure_size([result.method]), [plot])
     raise typer.Exit(0 if result.converged else UNSOLVED)
-
-
-def _with_method(name: str, method: Any) -> Factorization:
-    options = None if name == "auto" else named_preconditioner(name)
-    if not isinstance(options, Factorization):
-        raise InputError(f"--method belongs to ilu0, ic0 and their block forms, not to {name}")
-    return replace(options, method=method)
 
 
 def _posing(rhs: str | None) -> Posing:

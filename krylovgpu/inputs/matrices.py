@@ -43,7 +43,7 @@ class StoredMatrix:
             )
         self.name, self._ignored = name, ignored
         if (library := library_of(given.__class__)) and library.is_sparse(given):
-            square_size(name, given.shape)
+            self._size(given.shape)
             given = library.sparse(name, given)
         is_foreign = isinstance(given, SparseArrays)
         self._format = given.format if is_foreign or hasattr(given, "tocsr") else "dense"
@@ -54,7 +54,7 @@ class StoredMatrix:
                 f"not {type(given).__name__}"
             )
         self.dtype = natural_type(name, self._given.dtype)
-        self.n = square_size(name, self._given.shape)
+        self.n, self.shape = self._size(self._given.shape), tuple(self._given.shape)
         self.home = backends.home_of(given.data if is_foreign else self._given)
         self.entries = self.entries_to_choose_by = self._count_entries()
         self.rank_on_node: int | None = None
@@ -112,6 +112,9 @@ class StoredMatrix:
         values[positions[positions >= 0]] = new.values[positions >= 0]
         return pattern.with_values(values)
 
+    def _size(self, shape: tuple[int, ...]) -> int:
+        return square_size(self.name, shape)
+
     def _if_canonical(self, backend: Backend) -> Csr | None:
         """The usual case, in one pass; the checks that name what is wrong take a dozen."""
         indptr, indices, values = self._given.indptr, self._given.indices, self._given.data
@@ -152,14 +155,15 @@ class StoredMatrix:
     def _from_coordinates(self, backend: Backend, coo: Any) -> Csr:
         if not len(coo.row) == len(coo.col) == len(coo.data):
             raise InputError(f"the row, col and data arrays of {self.name} differ in length")
-        rows = self._indices(backend, coo.row, "row", self.n)
-        columns = self._indices(backend, coo.col, "column", self.n)
+        rows = self._indices(backend, coo.row, "row", self.shape[0])
+        columns = self._indices(backend, coo.col, "column", self.shape[1])
         return backend.from_triplets(self.n, rows, columns, backend.adopt(coo.data, self.dtype))
 
     def _from_compressed(self, backend: Backend, matrix: Any) -> Csr:
         by_rows = matrix.format == "csr"
-        indptr, nnz = self._pointers(backend, matrix, self.n)
-        minor = self._indices(backend, matrix.indices[:nnz], "column" if by_rows else "row", self.n)
+        lines, length = self.shape if by_rows else self.shape[::-1]
+        indptr, nnz = self._pointers(backend, matrix, lines)
+        minor = self._indices(backend, matrix.indices[:nnz], "column" if by_rows else "row", length)
         values = backend.adopt(matrix.data[:nnz], self.dtype)
         if by_rows and _is_sorted_and_unique(backend, indptr, minor):
             return Csr(indptr, minor, values)
@@ -169,8 +173,10 @@ class StoredMatrix:
 
     def _from_blocks(self, backend: Backend, bsr: Any) -> Csr:
         height, width = bsr.data.shape[1:]
-        indptr, blocks = self._pointers(backend, bsr, self.n // height)
-        indices = self._indices(backend, bsr.indices[:blocks], "block column", self.n // width)
+        indptr, blocks = self._pointers(backend, bsr, self.shape[0] // height)
+        indices = self._indices(
+            backend, bsr.indices[:blocks], "block column", self.shape[1] // width
+        )
         if isinstance(bsr, SparseArrays):
             down, across = backend.xp.indices((height, width), np.int32)
             rows = backend.entry_rows(indptr, blocks)[:, None, None] * height + down

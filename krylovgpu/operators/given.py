@@ -4,12 +4,14 @@ from functools import partial
 
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
-from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend
+from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend, Relaxation
 from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.operators.operator import Operator
 
 
 class Stored(Operator):
+    """It may be rectangular."""
+
     label = "matrix"
 
     def __init__(self, backend: Backend, csr: Csr) -> None:
@@ -19,13 +21,20 @@ class Stored(Operator):
     def bind(self, width: int = 1) -> Apply:
         return self.storage.bind(width)
 
+    def bind_adding(self, width: int = 1) -> Apply:
+        return partial(self.storage.relax, how=Relaxation(back=1.0))
+
+    def residual(self, b: Array, x: Array, out: Array) -> None:
+        """``out = b − A x``"""
+        self.storage.relax(x, out, Relaxation(b))
+
     def bind_with_dots(self, width: int = 1) -> ApplyWithDots:
         return self.storage.bind(width)
 
     def apply_with_magnitudes(self, x: Array, y: Array, magnitudes: Array) -> None:
         self.storage.multiply_with_magnitudes(x, y, magnitudes)
 
-    def adjoint(self) -> Operator:
+    def adjoint(self) -> "Stored":
         return Stored(self.backend, self.backend.transpose(self.storage.to_csr()).conjugated())
 
     def stage(self, csr: Csr) -> Commit:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from functools import cache, partial
 
+import numpy as np
+
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Vectors
@@ -45,6 +47,18 @@ class Operator(ABC):
     def stage(self, csr: Csr) -> Commit:
         """Do all that can fail of following new values of its matrix, and return the rest."""
         return lambda: None
+
+    def bind_adding(self, width: int = 1) -> Apply:
+        """As `bind`, but the result is added to `y`."""
+        apply, add = self.bind(width), self.backend.xp.add
+        result = self.backend.vector_block(self.n, width, self.dtype)
+
+        def apply_and_add(x: Array, y: Array) -> None:
+            apply(x, result)
+            with np.errstate(all="ignore"):  # the stop rule reports what is not finite
+                add(y, result, out=y)
+
+        return apply_and_add
 
     def bind_with_dots(self, width: int = 1) -> ApplyWithDots:
         """As `bind`; given `w`, it also forms this rank's ``sums = (wᴴy, yᴴy)``."""

@@ -1,29 +1,22 @@
 """Permuting."""
 
-from functools import partial
-
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
-from krylovgpu.backends.kernels import Vectors
-from krylovgpu.backends.protocol import Apply, Backend
+from krylovgpu.backends.protocol import Backend
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
+from krylovgpu.operators.restricted import Restriction
 from krylovgpu.sparse.ordering import Permutation, inverse_of
 
 
-class Gather(Operator):
-    """``y = x[order]``"""
+class Gather(Restriction):
+    """``y = x[order]``, for a permutation."""
 
     def __init__(self, backend: Backend, order: Array, dtype: DType) -> None:
-        super().__init__(backend, len(order), dtype)
-        self._order = order
-
-    def bind(self, width: int = 1) -> Apply:
-        kernels = self.backend.kernels(Vectors, self.n, self.dtype, 0, width)
-        return partial(kernels.gather, self._order)
+        super().__init__(backend, order, len(order), dtype)
 
     def adjoint(self) -> Operator:
-        return Gather(self.backend, inverse_of(self.backend, self._order), self.dtype)
+        return Gather(self.backend, inverse_of(self.backend, self.rows), self.dtype)
 
 
 class Permuted(Product):

@@ -12,7 +12,13 @@ class Product(Composition):
         super().__init__(factors[0].n, factors[0].dtype, *factors)
 
     def bind(self, width: int = 1) -> Apply:
-        *firsts, last = (factor.bind(width) for factor in reversed(self.parts))
+        return self._ending_in(self.parts[0].bind(width), width)
+
+    def bind_adding(self, width: int = 1) -> Apply:
+        return self._ending_in(self.parts[0].bind_adding(width), width)
+
+    def _ending_in(self, last: Apply, width: int) -> Apply:
+        firsts = [factor.bind(width) for factor in self.parts[:0:-1]]
         results = [self.backend.vector_block(f.n, width, f.dtype) for f in self.parts[:0:-1]]
 
         def apply(x: Array, y: Array) -> None:

@@ -1,10 +1,51 @@
-"""Restricting operators to ranges of rows."""
+"""Restricting vectors and operators to some of their rows."""
 
+from functools import partial
 from itertools import accumulate, pairwise
 
-from krylovgpu.backends.arrays import Array
-from krylovgpu.backends.protocol import Apply
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.kernels import Vectors
+from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.operators.operator import Composition, Operator
+
+
+class Restriction(Operator):
+    """``y = x[rows]``, for distinct rows out of `total`."""
+
+    def __init__(self, backend: Backend, rows: Array, total: int, dtype: DType) -> None:
+        super().__init__(backend, len(rows), dtype)
+        self.rows, self.total = rows, total
+
+    def bind(self, width: int = 1) -> Apply:
+        kernels = self.backend.kernels(Vectors, self.n, self.dtype, 0, width)
+        return partial(kernels.gather, self.rows)
+
+    def adjoint(self) -> Operator:
+        return _Extension(self)
+
+
+class _Extension(Operator):
+    """``y[rows] = x``, and zero elsewhere."""
+
+    def __init__(self, restriction: Restriction) -> None:
+        super().__init__(restriction.backend, restriction.total, restriction.dtype)
+        self._restriction = restriction
+
+    def bind(self, width: int = 1) -> Apply:
+        add = self.bind_adding(width)
+
+        def apply(x: Array, y: Array) -> None:
+            y.fill(0)
+            add(x, y)
+
+        return apply
+
+    def bind_adding(self, width: int = 1) -> Apply:
+        rows = self._restriction.rows
+        return partial(self.backend.kernels(Vectors, len(rows), self.dtype, 0, width).add_at, rows)
+
+    def adjoint(self) -> Operator:
+        return self._restriction
 
 
 class DirectSum(Composition):

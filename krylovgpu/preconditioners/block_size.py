@@ -7,9 +7,9 @@ from krylovgpu.inputs import options
 from krylovgpu.sparse.blocks import detect_block_size
 
 
-def check_block_size(given: int | None, largest: int) -> None:
+def check_block_size(given: int | None, largest: int, least: int = 1) -> None:
     if given is not None:
-        options.count("block_size", given, least=1, most=largest)
+        options.count("block_size", given, least, largest)
 
 
 def settle_block_size(

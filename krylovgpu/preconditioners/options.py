@@ -32,6 +32,10 @@ class Options(ABC):
         """Where a user's function is known, or assumed, to work."""
         return None
 
+    def _for_method(self, name: str, needs_definite: bool) -> "Options":
+        """With what depends on the method filled in. It refuses one that it cannot serve."""
+        return self
+
     @abstractmethod
     def _operator(
         self, backend: Backend, A: Csr | UserFunction, dtype: DType, may_reduce: bool = False

@@ -99,6 +99,7 @@ class _PinnedBuffer:
 class CpuBackend:
     name = "cpu"
     xp: Any = np
+    shares_host_memory = True
     triangular_methods: tuple[str, ...] = ("native",)
     factor_methods: tuple[str, ...] = ("native",)
     # A few threads find enough parallel work in natural order, which needs fewer steps.

@@ -48,6 +48,7 @@ _WIDEST_BLOCK = 16  # a row of a block of doubles is then one cache line
 
 class CudaBackend:
     xp: Any = cupy
+    shares_host_memory = False
     triangular_methods: tuple[str, ...] = ("cusparse", "native")
     factor_methods: tuple[str, ...] = ("cusparse", "native")
     multicolor_from_rows: float = 20_000

@@ -16,6 +16,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from krylovgpu.experiments.config.document import Node
 from krylovgpu.experiments.names import suggestion
+from krylovgpu.inputs.held import Matrix
+from krylovgpu.io import read_matrix, read_vector
 from krylovgpu.preconditioners.options import Options
 
 REQUIRED = inspect.Parameter.empty
@@ -38,12 +40,18 @@ _KINDS = {
 class DataFile:
     typed: str  # as in the config, so that results stay valid when the folder moves
     path: Path
+    holds_matrix: bool = False
 
     @classmethod
-    def named_by(cls, node: Node) -> "DataFile":
+    def named_by(cls, node: Node, holds_matrix: bool = False) -> "DataFile":
         typed = node.as_text("the name of a file").replace("\\", "/")
         paths = [node.origin.folder / spelling for spelling in spellings(typed)]
-        return cls(normalize("NFC", typed), next(filter(os.path.exists, paths), paths[0]))
+        return cls(
+            normalize("NFC", typed), next(filter(os.path.exists, paths), paths[0]), holds_matrix
+        )
+
+    def read(self) -> Any:
+        return (read_matrix if self.holds_matrix else read_vector)(self.path)
 
     def require(self, node: Node) -> "DataFile":
         if os.path.isdir(self.path):
@@ -57,6 +65,13 @@ class DataFile:
         return self
 
 
+@dataclass(frozen=True)
+class Parts:
+    """A list of preconditioners that is one value. Each place in it may be swept by itself."""
+
+    places: list[list[Any]]
+
+
 def spellings(path: str) -> list[str]:
     """An accent is one character or two; macOS writes two, and Linux tells them apart."""
     path = os.path.expanduser(path)
@@ -68,8 +83,13 @@ class Option:
         self.name, self.default = name, default
         self._annotation = Any if annotation is REQUIRED else annotation
         members = _members(self._annotation)
-        self._takes_file = not _ARRAY_TYPES.isdisjoint(members)
-        self._takes_entry = any(isinstance(m, type) and issubclass(m, Options) for m in members)
+        self.takes_matrix = Matrix in members
+        self.takes_file = self.takes_matrix or not _ARRAY_TYPES.isdisjoint(members)
+        self._takes_entry = _has_options(members)
+        self._takes_entries = any(
+            _is_list_type(member) and _has_options(_members(get_args(member)[0]))
+            for member in members
+        )
         self._words = {
             word.casefold(): word
             for member in members
@@ -81,13 +101,15 @@ class Option:
 
     def values(self, node: Node, read_nested: ReadNested | None = None) -> list[Any]:
         """One value, or those of a sweep: a list is a sweep unless it is itself a valid value."""
+        if self._takes_entries and read_nested and node.items:
+            is_sweep = all(item.items is not None for item in node.items)
+            return [
+                Parts([self._entries(item, read_nested) for item in each.each()])
+                for each in (node.items if is_sweep else [node])
+            ]
         if self._takes_entry and read_nested:
-            values: list[Any] = []
-            for item in node.each():
-                word = self._words.get((item.text or "").casefold())
-                values += [word] if word else read_nested(item)
-            return values
-        if node.items and not self._takes_file:
+            return self._entries(node, read_nested)
+        if node.items and not self.takes_file:
             with suppress(ValidationError):
                 return [self._convert(node)]
             # One mistake in a list of scalars: show it as a whole if no item could stand alone.
@@ -96,14 +118,23 @@ class Option:
                 return [self.value(node)]
         return [self.value(item) for item in node.each()]
 
+    def _entries(self, node: Node, read_nested: ReadNested) -> list[Any]:
+        values: list[Any] = []
+        for item in node.each():
+            word = self._words.get((item.text or "").casefold())
+            values += [word] if word else read_nested(item)
+        return values
+
+    def is_word(self, text: str) -> bool:
+        return text.casefold() in self._words or (self._takes_none and text.casefold() == "none")
+
     def value(self, node: Node) -> Any:
-        folded = (node.text or "").casefold()
-        if folded in self._words:
-            return self._words[folded]
-        if self._takes_none and (node.is_null or folded == "none"):
-            return None
-        if self._takes_file:
-            return DataFile.named_by(node).require(node)
+        if self.is_word(node.text or "") or (self._takes_none and node.is_null):
+            return self._words.get((node.text or "").casefold())
+        if self._takes_entries:
+            raise node.error(f"{self.name} must be a list with an entry for each part, or auto.")
+        if self.takes_file:
+            return DataFile.named_by(node, self.takes_matrix).require(node)
         try:
             return self._convert(node)
         except ValidationError as error:
@@ -142,6 +173,10 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 def _members(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def _has_options(members: tuple[Any, ...]) -> bool:
+    return any(isinstance(member, type) and issubclass(member, Options) for member in members)
 
 
 def _is_list_type(annotation: Any) -> bool:

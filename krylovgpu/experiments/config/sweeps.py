@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 from krylovgpu.errors import InputError
 from krylovgpu.experiments.config.document import Node
-from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option, ReadNested
+from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option, Parts, ReadNested
 from krylovgpu.experiments.names import Distinct, printable, suggestion
 from krylovgpu.experiments.records import identity
-from krylovgpu.io import read_vector
 from krylovgpu.solvers import Krylov, Solver
 
 NONE = "none"
@@ -42,23 +41,21 @@ class Choice:
 
     def resolved(self) -> dict[str, Any]:
         unset = {name: value for name, value in self.defaults.items() if name not in self.options}
-        nested = {k: v.resolved() for k, v in self.options.items() if isinstance(v, Choice)}
+        nested = {k: _resolved(v) for k, v in self.options.items() if _choices_in(v)}
         return self.settings() | nested | as_json(unset)
 
     def files(self) -> list[DataFile]:
         values = [self.target, *self.options.values()]
-        nested = [file for value in values if isinstance(value, Choice) for file in value.files()]
+        nested = [file for value in values for each in _choices_in(value) for file in each.files()]
         return [value for value in values if isinstance(value, DataFile)] + nested
 
     def arguments(self, with_files: bool = True) -> dict[str, Any]:
         """The options as Python takes them."""
-        arguments = {}
-        for name, value in self.options.items():
-            if not isinstance(value, DataFile):
-                arguments[name] = value.made(with_files) if isinstance(value, Choice) else value
-            elif with_files:
-                arguments[name] = read_vector(value.path)
-        return arguments
+        return {
+            name: _argument(value, with_files)
+            for name, value in self.options.items()
+            if with_files or not isinstance(value, DataFile)
+        }
 
     def made(self, with_files: bool = True) -> Any:
         """A preconditioner's options, or a solver's `Krylov`."""
@@ -68,6 +65,25 @@ class Choice:
         return kind(**arguments)
 
 
+def _choices_in(value: Any) -> list[Choice]:
+    items = value if isinstance(value, tuple) else (value,)
+    return [item for item in items if isinstance(item, Choice)]
+
+
+def _resolved(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_resolved, value))
+    return value.resolved() if isinstance(value, Choice) else value
+
+
+def _argument(value: Any, with_files: bool) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_argument(item, with_files) for item in value)
+    if isinstance(value, DataFile):
+        return value.read()
+    return value.made(with_files) if isinstance(value, Choice) else value
+
+
 class Swept(NamedTuple):
     values: list[Any]  # a nested entry stands here as a `Sweep`, not yet expanded
     node: Node
@@ -75,14 +91,26 @@ class Swept(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(value.count if isinstance(value, Sweep) else 1 for value in self.values)
+        return _size(self.values)
 
     def expanded(self) -> Iterator[Any]:
-        for value in self.values:
-            if isinstance(value, Sweep):
-                yield from (None if each.target == NONE else each for each in value.choices())
-            else:
-                yield value
+        return _expanded(self.values)
+
+
+def _size(values: list[Any]) -> int:
+    counts = (math.prod(map(_size, v.places)) for v in values if isinstance(v, Parts))
+    others = (v.count if isinstance(v, Sweep) else 1 for v in values if not isinstance(v, Parts))
+    return sum(counts) + sum(others)
+
+
+def _expanded(values: list[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, Parts):
+            yield from itertools.product(*map(_expanded, value.places))
+        elif isinstance(value, Sweep):
+            yield from (None if each.target == NONE else each for each in value.choices())
+        else:
+            yield value
 
 
 @dataclass(frozen=True)

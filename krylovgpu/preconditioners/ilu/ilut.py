@@ -5,6 +5,7 @@ ACM Trans. Math. Software 37 (2011).
 """
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,13 @@ from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot
 from krylovgpu.inputs.vectors import first_non_finite, first_true
 from krylovgpu.operators.operator import Operator
-from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, TrianglePair
+from krylovgpu.preconditioners.ilu import superlu
+from krylovgpu.preconditioners.ilu.factors import BuiltFactorization
 from krylovgpu.preconditioners.ilu.pivoted import Pivoted, matching_notes
 from krylovgpu.preconditioners.options import Preconditioner
 from krylovgpu.sparse.matching import on_host, scale_and_match
-from krylovgpu.triangular.triangle import Triangle
 
 _PIVOT_THRESHOLD = 0.1  # the diagonal is the pivot if it is this share of its column's largest
-_REVEALING_SHIFT = 1e-9
 _MAY_BE_SINGULAR = "A may be singular; if not, lower drop_tol or raise fill_factor."
 _NEEDS_MATCHING = "Pass matching=True to bring large entries to the diagonal."
 
@@ -102,26 +102,22 @@ class _ThresholdFactors(Pivoted):
             row = factors.row_of(position)
         if row is not None:
             raise self._zero_pivot(rows.order[row])
-        lower = Triangle.of(backend, factors, lower=True, unit=True)
-        pair = TrianglePair(
-            backend, lower, Triangle.of(backend, factors, lower=False), factors.values
-        )
+        pair = superlu.pair_of(backend, factors)
         fill = f"fill {both.nnz / max(A.nnz, 1):.1f}: the factors hold {both.nnz:,} entries"
         return self._replacement(pair, rows, columns, (*notes, fill))
 
     def _factorize(self, B: Any, callers_rows: Array) -> tuple[Any, Array, Array]:
         """``L − I + U`` by rows, and the orders of the rows and the columns of `B` in it."""
-        from scipy.sparse import eye_array, tril
+        from scipy.sparse import tril
 
         if B.shape[0] == 0:
             return B.tocsr(), callers_rows, callers_rows
         pivots = self.settings.matching
         # Dropping can take away every candidate for a pivot, but never the diagonal.
         lu = (pivots and self._superlu(B, _PIVOT_THRESHOLD)) or self._superlu(B, 0.0)
-        if lu is None:  # SuperLU does not say where; a tiny shift leaves a tiny pivot there
-            lu = self._superlu((B + _REVEALING_SHIFT * eye_array(B.shape[0])).tocsc(), 0.0)
-            diagonal = B.diagonal() if lu is None else lu.U.diagonal()[lu.perm_r]
-            raise self._zero_pivot(callers_rows[abs(diagonal).argmin()])
+        if lu is None:
+            row = superlu.row_of_zero_pivot(B, partial(self._superlu, pivot_threshold=0.0))
+            raise self._zero_pivot(callers_rows[row])
         rows, columns = np.argsort(lu.perm_r), np.argsort(lu.perm_c)
         if not pivots and (step := first_true(rows != columns)) is not None:
             raise self._zero_pivot(callers_rows[columns[step]])
@@ -130,28 +126,17 @@ class _ThresholdFactors(Pivoted):
         return both, rows, columns
 
     def _superlu(self, B: Any, pivot_threshold: float) -> Any:
-        """`None` at a zero pivot."""
-        from scipy.sparse.linalg import spilu
-
-        n = B.shape[0]
-        # Minimum degree gives less fill, but takes quadratic time on a few long lines; COLAMD
-        # sets those aside.
-        lengths = np.diff(B.indptr) + np.bincount(B.indices, minlength=n)
-        has_long_lines = lengths.max() > max(5000, 10 * np.sqrt(n))
-        try:
-            return spilu(
-                B,
-                drop_tol=self.settings.drop_tol,
-                # SuperLU reserves all of it at the start, and counts in 32 bits.
-                fill_factor=max(1, min(self.settings.fill_factor, 4 * n, MAX_ENTRIES / 2 / B.nnz)),
-                permc_spec="COLAMD" if has_long_lines else "MMD_AT_PLUS_A",
-                diag_pivot_thresh=pivot_threshold,
-                options={"SymmetricMode": True},
-            )
-        except RuntimeError as error:
-            if "singular" in str(error):
-                return None
-            raise MemoryError(str(error)) from None  # its only other complaint
+        return superlu.incomplete(
+            B,
+            drop_tol=self.settings.drop_tol,
+            # SuperLU reserves all of it at the start, and counts in 32 bits.
+            fill_factor=max(
+                1, min(self.settings.fill_factor, 4 * B.shape[0], MAX_ENTRIES / 2 / B.nnz)
+            ),
+            permc_spec="COLAMD" if superlu.has_long_lines(B) else "MMD_AT_PLUS_A",
+            diag_pivot_thresh=pivot_threshold,
+            options={"SymmetricMode": True},
+        )
 
     def _zero_pivot(self, row: int) -> ZeroPivotError:
         remedy = _MAY_BE_SINGULAR if self.settings.matching else _NEEDS_MATCHING

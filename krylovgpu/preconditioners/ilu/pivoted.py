@@ -1,6 +1,7 @@
 """Factors of a scaled and permuted matrix, applied in the caller's numbering."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from krylovgpu.operators.diagonal import Diagonal
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.permuted import Gather
 from krylovgpu.operators.product import Product
-from krylovgpu.preconditioners.ilu.factors import TrianglePair
 from krylovgpu.sparse.matching import Lines
 
 
@@ -19,7 +19,7 @@ class Pivoted(Operator):
     """``M = Cᴴ U⁻¹ L⁻¹ R``, where ``L U ≈ R A Cᴴ``. An update may replace it, buffers and all."""
 
     _whole: Operator
-    _parts: tuple[TrianglePair, Lines, Lines]
+    _parts: tuple[Any, Lines, Lines]  # the first has the `factor` of a `TrianglePair`
 
     def bind(self, width: int = 1) -> Apply:
         return self._whole.bind(width)
@@ -39,7 +39,7 @@ class Pivoted(Operator):
         return tuple(self.backend.adopt(lines.order) for lines in self._parts[1:])
 
     def _replacement(
-        self, pair: TrianglePair, rows: Lines, columns: Lines, notes: tuple[str, ...]
+        self, pair: Operator, rows: Lines, columns: Lines, notes: tuple[str, ...]
     ) -> Commit:
         whole = Product(self._moving(columns).adjoint(), pair, self._moving(rows))
 

@@ -44,18 +44,15 @@ class BlockJacobi(Preconditioner):
 
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
-        inverse = _InverseBlocks(backend, csr, size)
+        inverse = _BlockScaling(backend, csr, size)
         inverse.label, inverse.notes = repr(replace(self, block_size=size)), notes
         return inverse
 
 
-class _InverseBlocks(Operator):
+class _BlockScaling(Operator):
     def __init__(self, backend: Backend, csr: Csr, size: int) -> None:
         super().__init__(backend, csr.n, csr.dtype)
-        self._size, rows = size, backend.xp.arange(csr.n, dtype=np.int32)
-        self._positions = backend.xp.column_stack(
-            [backend.locate(csr, rows, rows - rows % size + c) for c in range(size)]
-        )
+        self._size, self._blocks = size, InverseBlocks(backend, csr, size, "BlockJacobi")
         self._inverses = self._invert(csr)
 
     def bind(self, width: int = 1) -> Apply:
@@ -73,6 +70,27 @@ class _InverseBlocks(Operator):
         return partial(self.backend.xp.copyto, self._inverses, self._invert(csr))
 
     def _invert(self, csr: Csr) -> Array:
+        return self._blocks.of(csr).T.ravel()
+
+
+class InverseBlocks:
+    """The inverses of the diagonal blocks, for any values on one pattern."""
+
+    def __init__(self, backend: Backend, csr: Csr, size: int, user: str) -> None:
+        self.backend, self._size, self._user = backend, size, user
+        rows = backend.xp.arange(csr.n, dtype=np.int32)
+        self._positions = backend.xp.column_stack(
+            [backend.locate(csr, rows, rows - rows % size + c) for c in range(size)]
+        )
+
+    def matrix_of(self, csr: Csr) -> Csr:
+        """For whole blocks."""
+        xp, size = self.backend.xp, self._size
+        entries = xp.arange(csr.n * size + 1, dtype=np.int32)
+        columns = entries[:-1] // size**2 * size + entries[:-1] % size
+        return Csr.ours(entries[::size].copy(), columns, self.of(csr).ravel(), csr.n, size)
+
+    def of(self, csr: Csr) -> Array:
         """Gauss-Jordan elimination on all blocks at once; a short last one is padded with ones."""
         xp, size, count = self.backend.xp, self._size, -(-csr.n // self._size)
         work = xp.tile(xp.eye(size, dtype=csr.dtype), (count, 1, 2))
@@ -89,5 +107,5 @@ class _InverseBlocks(Operator):
             work[:, c] = pivot_rows
             failed = first_true(~xp.isfinite(work).all(axis=(1, 2)))
             if failed is not None:
-                raise zero_pivot("BlockJacobi", failed * size + c, "numerical", _REMEDY)
-        return rows[:, size:].T.ravel()
+                raise zero_pivot(self._user, failed * size + c, "numerical", _REMEDY)
+        return rows[:, size:]

@@ -266,13 +266,9 @@ class Solver(Built):
         return given
 
     def _add_setup(self, given: System, dtype: DType, began: float) -> Setup:
-        backend, A, method, chosen = (
-            self._backend,
-            given.local,
-            self._method(),
-            self._preconditioner,
-        )
+        backend, A, method = self._backend, given.local, self._method()
         with self._ranks.agreeing():
+            chosen = self._preconditioner._for_method(self._label(), method.needs_hermitian)
             A = in_type(backend, "A", A, dtype) if isinstance(A, Csr) else A
             # Projections, and the coupling to other ranks, work on whole vectors.
             may_reduce = method.may_reduce and not self._nullspace and given.coupling is None

@@ -1,0 +1,81 @@
+"""The fields of a system: which rows belong to each, and which of them are constraints."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.protocol import Backend
+from krylovgpu.errors import FIRST_ROW, InputError
+from krylovgpu.inputs.held import HeldArray
+from krylovgpu.inputs.properties import take_diagonal
+from krylovgpu.inputs.vectors import first_true
+from krylovgpu.sparse import algebra
+
+_MOST_FIELDS = 64
+_FROM_SIZES = (
+    "From the sizes of consecutive fields, np.repeat(range(len(sizes)), sizes) makes them."
+)
+
+
+class Field(NamedTuple):
+    label: int
+    mask: Array
+    rows: Array
+    is_constraint: bool  # most of its diagonal is zero
+
+    @property
+    def name(self) -> str:
+        return f"field {self.label}"
+
+
+def fields_of(backend: Backend, A: Csr, given: object) -> list[Field]:
+    """In the order of their labels, but with the constraints last."""
+    diagonal = take_diagonal(backend, A)
+    labels = (
+        _checked(backend, given, A.n)
+        if isinstance(given, HeldArray)
+        else _guessed(backend, A, diagonal)
+    )
+    fields = []
+    for label in range(int(labels.max()) + 1):
+        mask = labels == label
+        rows = backend.xp.flatnonzero(mask).astype(np.int32)
+        if len(rows) == 0:
+            raise InputError(
+                f"no row has the label {label} in fields; labels go 0, 1, … with no gap"
+            )
+        fields.append(Field(label, mask, rows, 2 * int((diagonal[rows] == 0).sum()) > len(rows)))
+    if all(field.is_constraint for field in fields):
+        raise InputError("FieldSplit needs a field whose diagonal is not zero, and A has none")
+    return sorted(fields, key=lambda field: field.is_constraint)
+
+
+def _checked(backend: Backend, given: HeldArray, n: int) -> Array:
+    if given.shape not in ((n,), (n, 1)):
+        raise InputError(
+            f"fields has shape {given.shape}, but needs a label for each of the {n} rows of A. "
+            + _FROM_SIZES
+        )
+    labels = given.on(backend).ravel()
+    if (row := first_true((labels < 0) | (labels >= _MOST_FIELDS) | (labels % 1 != 0))) is not None:
+        raise InputError(
+            f"fields[{FIRST_ROW.get() + row}] is {float(labels[row]):g}, but labels are whole "
+            f"numbers from 0 to {_MOST_FIELDS - 1}"
+        )
+    if not labels.any():
+        raise InputError("fields has only the label 0, and FieldSplit needs two fields or more")
+    return labels
+
+
+def _guessed(backend: Backend, A: Csr, diagonal: Array) -> Array:
+    """A stabilised constraint has the rarer sign on its diagonal. Unit rows say nothing of that."""
+    is_free = ~algebra.only_fixes_a_value(backend, A, diagonal)
+    above, below = is_free & (diagonal.real > 0), is_free & (diagonal.real < 0)
+    is_last = (diagonal == 0) | (below if int(below.sum()) <= int(above.sum()) else above)
+    if not is_last.any() or is_last.all():
+        raise InputError(
+            "FieldSplit cannot tell the fields of A apart, since its diagonal has no zeros beside "
+            f"other entries, nor two signs. Pass fields, with a label for each row. {_FROM_SIZES}"
+        )
+    return is_last.astype(np.int32)
