@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import (
     blocks,
+    direct,
     factorizations,
     limits,
     multigrid,
@@ -21,6 +22,7 @@ from benchmarks import (
     transfers,
     unaided,
 )
+from benchmarks.contest import coupled
 from benchmarks.contest import suite as contest
 
 
@@ -39,6 +41,8 @@ def available(
     on_gpu = device == "cuda"
     suites = {
         "applications": Suite(lambda _: contest.measure(device, petsc, options)),
+        "coupled": Suite(lambda _: coupled.measure(device, petsc, options.cache)),
+        "direct": Suite(partial(direct.measure, device), direct.SYSTEMS),
         "jacobi": solves("jacobi"),
         "factors": (on_gpu or petsc) and solves("factors"),
         "factorizations": on_gpu and Suite(factorizations.measure, factorizations.SYSTEMS),

@@ -29,6 +29,10 @@ BUILDERS: dict[str, Callable[[], Any]] = {
     "anisotropic-59": partial(gallery.anisotropic, (59,) * 3),
     "jumps-59": partial(gallery.jumps, (59,) * 3),
     "neumann-59": partial(gallery.neumann, (59,) * 3),
+    "d7-24": partial(gallery.diffusion, (24,) * 3),
+    "convection-24": partial(gallery.convection, 24),
+    "elasticity-12": partial(gallery.elasticity, (12,) * 3),
+    "stokes-64": lambda: taylor_hood(64),
     "d5-250": partial(gallery.diffusion, (250,) * 2),
     "d27-40": partial(gallery.diffusion, (40,) * 3, full=True),
     "cloud-62k": partial(gallery.cloud, 62_500),
@@ -54,6 +58,21 @@ def with_long_rows(A: Any, count: int) -> Any:
     )
     connections = connections.tocsr() + connections.T
     return sp.csr_array(A + sp.diags_array(connections.sum(axis=1)) - connections)
+
+
+def taylor_hood(m: int) -> Any:
+    """Stokes flow in a square with one open side."""
+    import skfem
+    from skfem.models import general, poisson
+
+    mesh = skfem.MeshTri.init_tensor(*[np.linspace(0, 1, m + 1)] * 2)
+    velocity = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTriP2()))
+    free = velocity.complement_dofs(
+        velocity.get_dofs(mesh.facets_satisfying(lambda x: x[0] < 1, True))
+    )
+    K = poisson.vector_laplace.assemble(velocity)[free][:, free]
+    B = general.divergence.assemble(velocity, velocity.with_element(skfem.ElementTriP1()))[:, free]
+    return sp.block_array([[K, B.T], [B, None]], format="csr")
 
 
 def to_device(device: str, operand: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from benchmarks import (
     blocks,
+    direct,
     factorizations,
     ranks,
     reading,
@@ -26,6 +27,7 @@ def render(report: dict[str, Any]) -> str:
         "factors": lambda row: _speed(row) | _with_setup(row),
         "factorizations": factorizations.cells,
         "multigrid": _multigrid,
+        "direct": direct.cells,
         "growth": _growth,
         "blocks": blocks.cells,
         "unaided": unaided.hand_chosen_cells,
@@ -44,7 +46,7 @@ def render(report: dict[str, Any]) -> str:
     parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
     for suite, rows in report["suites"].items():
         parts.append(f"### {suite}")
-        if suite == "applications":
+        if suite in ("applications", "coupled"):
             parts.append(contest.render(rows))
         else:
             parts.append(table([layouts[suite](row) for row in rows]))

@@ -1,14 +1,15 @@
 """A saddle point: Stokes flow by MINRES, with one preconditioner for each field.
 
 Flow through a channel on Taylor-Hood elements, which hold the exact solution:
-``u = (4y(1 − y), 0)`` and ``p = 8(1 − x)``.
+``u = (4y(1 − y), 0)`` and ``p = 8(1 − x)``. It draws stokes.png.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
 import scipy.sparse as sp
 import skfem
 from skfem.models.general import divergence
-from skfem.models.poisson import mass, vector_laplace
+from skfem.models.poisson import vector_laplace
 
 import krylovgpu as kg
 
@@ -27,12 +28,18 @@ viscous, B = K[free][:, free], -D[:, free]
 A = sp.block_array([[viscous, B.T], [B, None]])
 b = np.concatenate([-K[free][:, fixed] @ exact_u[fixed], D[:, fixed] @ exact_u[fixed]])
 
-# The pressure's mass matrix stands for the Schur complement, whatever the mesh.
-M = kg.BlockDiagonal([kg.AMG().build(viscous), kg.Jacobi().build(mass.assemble(pressure))])
-result = kg.MINRES(A, preconditioner=M, rtol=1e-10).solve(b)
+# The rows with a zero diagonal are the pressure's, so the fields need no labels.
+result = kg.MINRES(A, preconditioner=kg.FieldSplit(), rtol=1e-10).solve(b)
 print(result)
 
-u, p = np.split(result.x, [len(free)])
-errors = np.abs(u - exact_u[free]).max(), np.abs(p - exact_p).max()
+u = exact_u.copy()
+u[free], p = np.split(result.x, [len(free)])
+errors = np.abs(u - exact_u).max(), np.abs(p - exact_p).max()
 print("largest errors: {:.1e} in the velocity, {:.1e} in the pressure".format(*errors))
 assert max(errors) < 1e-4
+
+figure, ax = plt.subplots(subplot_kw={"aspect": "equal", "title": "Stokes flow in a channel"})
+figure.colorbar(ax.tripcolor(*mesh.p, mesh.t.T, p, shading="gouraud"), label="pressure")
+shown = (mesh.p[0] * 4 % 1 == 0) & (mesh.p[1] * 16 % 1 == 0) & (mesh.p[0] < 1)
+ax.quiver(*mesh.p[:, shown], *u[velocity.nodal_dofs[:, shown]], color="white", scale=5)
+figure.savefig("stokes.png")

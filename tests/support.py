@@ -29,6 +29,7 @@ PRECONDITIONERS = {
     "ilu0-multicolor-single": kg.ILU0(ordering="multicolor", precision="single"),
     "ilu0-matching": kg.ILU0(ordering="natural", matching=True),
     "ilut": kg.ILUT(),
+    "lu": kg.LU(),
     "block_ilu0-rcm": kg.BlockILU0(2, ordering="rcm"),
     "block_ic0-multicolor": kg.BlockIC0(2, ordering="multicolor"),
     "block_jacobi": kg.BlockJacobi(4),

@@ -86,14 +86,30 @@ AMG
     .cycle smoother=auto smoother=chebyshev smoother=l1_jacobi cycle=auto cycle=V cycle=W
 from_pyamg()
     .smoother .sweeps .precision .coarse_rows .cycle
+LU
+    ()
+FieldSplit
+    (fields='auto', preconditioners='auto', form='auto', schur='auto') .fields .form .schur
+    fields=auto form=auto form=diagonal form=triangular schur=auto schur=diagonal schur=commutator
+CPR
+    (block_size=None, pressure=0, *, preconditioners='auto') .block_size .pressure
+AMS
+    (gradient=None, coordinates=None, *, preconditioners='auto') .gradient .coordinates
+FieldSplit CPR AMS
+    .preconditioners preconditioners=auto
+ShiftedLaplacian
+    (shift=1.5, mass=None, *, preconditioner='auto') .shift .mass .preconditioner
+    preconditioner=auto
+LU FieldSplit CPR AMS ShiftedLaplacian
 Jacobi BlockJacobi ILU0 BlockILU0 IC0 BlockIC0 ILUT Tridiagonal AMG from_pyamg()
     .build(A, device='auto', *, check=True)
 BlockDiagonal
     (*parts)
 Jacobi.build() BlockJacobi.build() ILU0.build() BlockILU0.build() IC0.build() BlockIC0.build()
+LU.build() FieldSplit.build() CPR.build() AMS.build() ShiftedLaplacian.build()
 ILUT.build() Tridiagonal.build() AMG.build() from_pyamg().build() BlockDiagonal
     @ .matvec(r) .matmat(r) .rmatvec(r) .update(A) .shape .dtype .device .notes
-ILU0.build() BlockILU0.build() IC0.build() BlockIC0.build() ILUT.build()
+ILU0.build() BlockILU0.build() IC0.build() BlockIC0.build() ILUT.build() LU.build()
     .L .U .permutation .row_permutation
 AMG.build() from_pyamg().build()
     .levels .operator_complexity
@@ -183,7 +199,8 @@ krylovgpu
     solve run plot info
 solve
     matrix --rhs --solver --preconditioner --rtol --atol --maxiter --restart --dtype --device --seed
-    --method
+    --method --block-size --pressure --fields --form --schur --gradient --coordinates --shift --mass
+    --preconditioners
     --norm --output --plot --json --overwrite
 run
     config --output --resume --overwrite --dry-run
@@ -209,7 +226,8 @@ solvers
 preconditioners
     auto none jacobi:Jacobi block_jacobi:BlockJacobi ilu0:ILU0 csrilu02:ILU0 ic0:IC0 csric02:IC0
     block_ilu0:BlockILU0 bsrilu02:BlockILU0 block_ic0:BlockIC0 bsric02:BlockIC0 ilut:ILUT
-    tridiagonal:Tridiagonal amg:AMG
+    tridiagonal:Tridiagonal amg:AMG lu:LU field_split:FieldSplit cpr:CPR ams:AMS
+    shifted_laplacian:ShiftedLaplacian
     krylov:GMRES cg:CG minres:MINRES bicgstab:BiCGStab gmres:GMRES
 """
 
@@ -279,6 +297,8 @@ def objects():
         name: getattr(kg, name) for name in kg.__all__ if hasattr(getattr(kg, name), "build")
     }
     options = {name: kind() for name, kind in options.items() if kind is not kg.BlockDiagonal}
+    options |= {"FieldSplit": kg.FieldSplit(np.arange(16) % 2), "CPR": kg.CPR(2)}
+    options["AMS"] = kg.AMS(np.diff(np.eye(17), axis=0), np.arange(34).reshape(17, 2))
     krylov = options.pop("Krylov")  # what it builds is a solver
     options["from_pyamg()"] = kg.AMG.from_pyamg(pyamg.smoothed_aggregation_solver(A, max_coarse=4))
     results = experiments.load(STORED)
@@ -368,7 +388,7 @@ def yaml_keys():
             kind = getattr(kind, "func", kind)  # cuSPARSE's names preset an option
             is_class = kind.__name__ in kg.__all__
             found[f"{role}s"].append(f"{name}:{kind.__name__}" if is_class else name)
-            own = keywords(kind) - keywords(kg.CG)
+            own = keywords(kind) - (keywords(kg.CG) if hasattr(kind, "solve") else set())
             if role == "preconditioner" and hasattr(kind, "solve"):  # an inner solve
                 own |= keywords(kg.CG) - {"A", "device"} | (
                     {"solver"} if name == "krylov" else set()

@@ -16,29 +16,34 @@ from benchmarks.contest.cases import Case
 from benchmarks.contest.tuning import Run
 
 PRECONDITIONERS = {"hypre": "BoomerAMG", "gamg": "GAMG"}
-_PATIENCE_SECONDS = 900
+_PATIENCE_SECONDS = 240
 
 
 def run(environment: Path, ranks: int, preconditioner: str, case: Case) -> Run:
-    launch = [environment / "bin" / "mpiexec", "-n", str(ranks), environment / "bin" / "python"]
+    arrays = partitioned(case.load(), ranks) | {"symmetric": case.symmetric, "rtol": case.rtol}
+    answer = launch(environment, ranks, "petsc_ranks", preconditioner, arrays)
+    return {"name": f"{PRECONDITIONERS[preconditioner]}, {ranks} ranks", **answer}
+
+
+def launch(environment: Path, ranks: int, module: str, kind: str, arrays: dict[str, Any]) -> Run:
+    start = [environment / "bin" / "mpiexec", "-n", str(ranks), environment / "bin" / "python"]
     variables = {
         "OMP_NUM_THREADS": "1",
+        "OMPI_MCA_btl": "self,sm",  # the ranks share one machine
         "MPIEXEC_TIMEOUT": str(_PATIENCE_SECONDS),
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
     with tempfile.TemporaryDirectory() as folder:
         system, figures = Path(folder, "system.npz"), Path(folder, "figures.json")
-        arrays = _partitioned(case.load(), ranks)
-        np.savez(system, **arrays, symmetric=case.symmetric, rtol=case.rtol)
-        program = ["-m", "benchmarks.contest.petsc_ranks", system, figures, preconditioner]
-        done = subprocess.run([*launch, *program], env=os.environ | variables, stdout=sys.stderr)
-        answer = {"failure": f"mpiexec ended with status {done.returncode}"}
+        np.savez(system, **arrays)
+        program = ["-m", f"benchmarks.contest.{module}", system, figures, kind]
+        done = subprocess.run([*start, *program], env=os.environ | variables, stdout=sys.stderr)
         if figures.exists():
-            answer = json.loads(figures.read_bytes())
-    return {"name": f"{PRECONDITIONERS[preconditioner]}, {ranks} ranks", **answer}
+            return json.loads(figures.read_bytes())
+    return {"failure": f"mpiexec ended with status {done.returncode}"}
 
 
-def _partitioned(problem: dict[str, Any], ranks: int) -> dict[str, Any]:
+def partitioned(problem: dict[str, Any], ranks: int) -> dict[str, Any]:
     """The system with each rank's rows together, in their old order, and where they start.
 
     A refined mesh numbers its nodes all over the domain. Ranks that took even slices of those
@@ -55,6 +60,7 @@ def _partitioned(problem: dict[str, Any], ranks: int) -> dict[str, Any]:
     rows = (size * order[:, None] + np.arange(size)).ravel()
     A = A[rows][:, rows].sorted_indices()
     return {
+        "rows": rows,
         "indptr": A.indptr,
         "indices": A.indices,
         "data": A.data,

@@ -27,7 +27,7 @@ def _boomer(**options: Any) -> Setting:
 
 
 # These are hypre's own defaults on a CPU. PETSc's are older, and slower.
-_BOOMER = _boomer(
+BOOMER = _boomer(
     coarsen_type="HMIS",
     interp_type="ext+i",
     P_max=4,
@@ -38,7 +38,7 @@ _BOOMER = _boomer(
 _ONE_SWEEP = {"mg_levels_ksp_type": "richardson", "mg_levels_ksp_max_it": 1}
 SETTINGS = {
     "hypre": [
-        _BOOMER | _boomer(agg_nl=levels, strong_threshold=threshold)
+        BOOMER | _boomer(agg_nl=levels, strong_threshold=threshold)
         for levels in (1, 0)
         for threshold in (0.25, 0.5)
     ],
@@ -62,6 +62,8 @@ VARIATIONS = {
     ],
 }
 
+# With six modes, slower coarsening fills the levels in, and one set-up can take ten minutes.
+SOLID_GAMG = SETTINGS["gamg"][:2]
 # Chebyshev smoothing and smoothed aggregates, the defaults, assume a real spectrum.
 NONSYMMETRIC_GAMG = [
     _ONE_SWEEP
@@ -120,13 +122,16 @@ class Multigrid:
         for name, value in setting.items():
             options.setValue(name, value)
         self._ksp = ksp = PETSc.KSP().create(_WORLD)
-        ksp.setOperators(self._A, self._coupled if "coupled" in setting else self._filtered)
-        ksp.setType("cg" if self._system["symmetric"] else "bcgs")
         ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
-        ksp.getPC().setType(self._type)
-        ksp.setFromOptions()
+        self._choose(ksp, setting)
         ksp.setUp()
         ksp.getPC().setUpOnBlocks()
+
+    def _choose(self, ksp: PETSc.KSP, setting: Setting) -> None:
+        ksp.setOperators(self._A, self._coupled if "coupled" in setting else self._filtered)
+        ksp.setType("cg" if self._system["symmetric"] else "bcgs")
+        ksp.getPC().setType(self._type)
+        ksp.setFromOptions()
 
     def solve(self, rtol: float, most_steps: int, from_zero: bool) -> int:
         self._ksp.setTolerances(rtol=rtol, atol=0.0, divtol=1e8, max_it=most_steps)
@@ -162,14 +167,20 @@ def _gathered(vector: PETSc.Vec) -> Any:
 def main(system_path: str, figures_path: str, preconditioner: str) -> None:
     with np.load(system_path) as system:
         peer = Multigrid(dict(system), preconditioner)
-        symmetric = bool(system["symmetric"])
+        symmetric, is_solid = bool(system["symmetric"]), "coordinates" in system
     settings, variations = SETTINGS[preconditioner], VARIATIONS[preconditioner]
+    if preconditioner == "gamg" and is_solid:
+        settings = SOLID_GAMG
     if preconditioner == "gamg" and not symmetric:
         settings, variations = NONSYMMETRIC_GAMG, [{"pc_gamg_aggressive_coarsening": 1}]
+    report(peer, settings, variations, figures_path)
+
+
+def report(peer: Multigrid, settings: list[Setting], variations: list[Setting], path: str) -> None:
     run = tuning.fastest(partial(tuning.trial, peer), settings, variations)
     if _WORLD.rank == 0:
         run["petsc"] = ".".join(map(str, PETSc.Sys.getVersion()))
-        Path(figures_path).write_bytes(json.dumps(run).encode())
+        Path(path).write_bytes(json.dumps(run).encode())
 
 
 if __name__ == "__main__":

@@ -102,7 +102,11 @@ def solve(
         if solver not in ("auto", "gmres"):
             raise InputError(f"--restart belongs to gmres, not to {solver}")
         settings["solver"] = partial(solvers.GMRES, restart=restart)
-    own = {"method": method and method.value, "block_size": block_size, "pressure": pressure}
+    own: dict[str, Any] = {
+        "method": method and method.value,
+        "block_size": block_size,
+        "pressure": pressure,
+    }
     own |= {"fields": fields, "form": form and form.value, "schur": schur, "shift": shift}
     own |= {"gradient": gradient, "coordinates": coordinates, "mass": mass}
     own |= {"preconditioners": preconditioners}

@@ -14,6 +14,7 @@ from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.cpu import (
     bsr,
     election,
+    inverse,
     level_schedule,
     permuting,
     product,
@@ -26,12 +27,10 @@ from krylovgpu.backends.cpu.finite import FiniteTest
 from krylovgpu.backends.cpu.loop import HostLoop
 from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
-from krylovgpu.backends.cpu.threads import Threaded, by_rows
+from krylovgpu.backends.cpu.threads import Threaded, by_rows, in_parallel, shares_of
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
-from krylovgpu.backends.dense import by_pivoting
 from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
-    DenseInverse,
     FactorPlan,
     Family,
     TriangularSolver,
@@ -120,6 +119,7 @@ class CpuBackend:
     block_product = staticmethod(bsr.product)
     triple_product = staticmethod(product.triple)
     normalize_aggregates = staticmethod(election.normalize)
+    invert = staticmethod(inverse.invert)
     aggregate = staticmethod(election.aggregate)
     block_matrix = staticmethod(bsr.BsrMatrix)
     matrix = staticmethod(CsrMatrix)
@@ -182,9 +182,11 @@ class CpuBackend:
         return out
 
     def first_asymmetry(self, csr: Csr, tolerance: float) -> int | None:
-        firsts = np.full(chunk_count(csr.n), csr.nnz)
-        structure.first_asymmetry(firsts, *unsigned_arrays(csr), tolerance)
-        position = int(firsts.min(initial=csr.nnz))
+        calls = [(rows, *unsigned_arrays(csr), tolerance) for rows in shares_of(csr.n, csr.nnz)]
+        doubts, surpluses = zip(*in_parallel(structure.compare_halves, calls), strict=True)
+        if not (any(doubts) or sum(surpluses)):
+            return None
+        position = min(in_parallel(structure.first_asymmetry, calls))
         return None if position == csr.nnz else position
 
     def empty_pattern(self, lengths: Array, columns: int) -> Csr:
@@ -192,9 +194,6 @@ class CpuBackend:
         np.cumsum(lengths, out=indptr[1:])
         indices = np.empty(indptr[-1], np.int32)
         return Csr.ours(indptr, indices, indices[:0], columns, None)
-
-    def invert(self, dense: Array, hermitian: bool) -> DenseInverse | None:
-        return by_pivoting(np, dense, hermitian)
 
     def levels(self, csr: Csr, lower: bool) -> Array:
         return level_schedule.levels(csr.indptr, csr.indices, lower)

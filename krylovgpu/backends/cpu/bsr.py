@@ -172,9 +172,9 @@ def _product(rows: Rows, left: Array, right: Array, columns: int, out: Array) ->
                     continue
                 blocks = (left[2], k, right[2], at, out[2], np.uint64(slots[right[1][at]]))
                 if left[4] == _THREE and right[4] == _SIX:
-                    _add_product(*blocks, left[3], _THREE, _SIX)
+                    _add_six_columns(*blocks, left[3], _THREE)
                 elif left[4] == _SIX and right[4] == _SIX:
-                    _add_product(*blocks, left[3], _SIX, _SIX)
+                    _add_six_columns(*blocks, left[3], _SIX)
                 else:
                     _add_product(*blocks, left[3], left[4], right[4])
 
@@ -198,3 +198,34 @@ def _add_product(
             for m in range(inner):
                 total += left[mine + m] * right[(at * inner + m) * width + c]
             out[target + c] = total
+
+
+@inlined
+def _add_six_columns(
+    left: Array,
+    k: np.uint64,
+    right: Array,
+    at: np.uint64,
+    out: Array,
+    slot: np.uint64,
+    height: np.uint64,
+    inner: np.uint64,
+) -> None:
+    """A row's sums stay in registers. A store between them might change a factor, for all that
+    the compiler knows."""
+    for r in range(height):
+        mine, target = (k * height + r) * inner, (slot * height + r) * _SIX
+        a, b, c, d, e, f = _six(out, target)
+        for m in range(inner):
+            factor, row = left[mine + m], _six(right, (at * inner + m) * _SIX)
+            a, b, c = a + factor * row[0], b + factor * row[1], c + factor * row[2]
+            d, e, f = d + factor * row[3], e + factor * row[4], f + factor * row[5]
+        for column, total in enumerate((a, b, c, d, e, f)):
+            out[target + np.uint64(column)] = total
+
+
+@inlined
+def _six(values: Array, at: np.uint64) -> tuple[complex, ...]:
+    half = at + _THREE
+    first = values[at], values[at + _ONE], values[at + _TWO]
+    return (*first, values[half], values[half + _ONE], values[half + _TWO])

@@ -7,7 +7,7 @@ from numba import prange
 
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import bounds, entries
-from krylovgpu.backends.cpu.threads import inlined, serial, threaded
+from krylovgpu.backends.cpu.threads import Rows, inlined, serial, threaded
 
 
 @inlined
@@ -55,22 +55,42 @@ def take(chunks: Array, values: Array, positions: Array, out: Array) -> None:
             out[k] = values[np.uint32(positions[k])] if positions[k] >= 0 else 0
 
 
-@threaded(reorder_sums=False)
-def first_asymmetry(
-    firsts: Array, indptr: Array, indices: Array, values: Array, tolerance: float
-) -> None:
-    """For each chunk, the position of its first asymmetric entry, or the number of entries."""
-    for chunk in prange(len(firsts)):
-        rows = bounds(chunk, len(indptr) - 1)
-        firsts[chunk] = _first_asymmetry_in(rows, indptr, indices, values, tolerance)
+@serial
+def compare_halves(
+    rows: Rows, indptr: Array, indices: Array, values: Array, tolerance: float
+) -> tuple[bool, int]:
+    """The usual case with no search: the mirrors in a row are met from left to right.
+
+    Returns whether an entry on or above the diagonal differs from its mirror or has none, and how
+    many more entries it met above than below.
+    """
+    cursors, surplus = indptr[:-1].copy(), 0
+    for row in range(*rows):
+        for k in entries(indptr, row):
+            column = indices[k]
+            surplus += int(column > row) - int(column < row)
+            if column < row:
+                continue
+            at, end = np.uint64(cursors[column]), np.uint64(indptr[column + np.uint32(1)])
+            while at < end and indices[at] < row:
+                at += np.uint64(1)
+            if at == end or indices[at] != row:
+                return True, surplus
+            cursors[column], gap = at + np.uint64(1), abs(values[k] - values[at].conjugate())
+            if gap > tolerance * min(abs(values[k]), abs(values[at])):
+                mine = _root_of_diagonal(indptr, indices, values, np.uint32(row))
+                if gap > tolerance * mine * _root_of_diagonal(indptr, indices, values, column):
+                    return True, surplus
+    return False, surplus
 
 
 @serial
-def _first_asymmetry_in(
-    rows: tuple[int, int], indptr: Array, indices: Array, values: Array, tolerance: float
+def first_asymmetry(
+    rows: Rows, indptr: Array, indices: Array, values: Array, tolerance: float
 ) -> int:
+    """The position of the first asymmetric entry in these rows, or the number of entries."""
     for row in range(*rows):
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
+        for k in entries(indptr, row):
             column = indices[k]
             mirror = find(indptr, indices, column, row)
             gap = abs(values[k] - values[mirror].conjugate() if mirror >= 0 else values[k])

@@ -4,8 +4,8 @@ import os
 import platform
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache, partial
 from itertools import pairwise
 from types import FunctionType
 from typing import Any, TypeAlias, cast
@@ -21,7 +21,7 @@ Rows: TypeAlias = tuple[int, int]  # the first and the end
 # Sums are formed per chunk and added in order, so they do not depend on the number of threads.
 CHUNK_ROWS = 2048
 _THREADED_FROM_CHUNKS = 8
-_ENTRIES_A_THREAD = 300_000  # fewer do not pay for starting it
+_ENTRIES_A_THREAD = 40_000  # fewer do not pay for waking it
 _ENTRIES_A_PIECE = 8192
 _SPINS = 5000  # with fewer, threads can fall asleep between kernels, and waking them is slow
 
@@ -117,9 +117,17 @@ def in_parallel(kernel: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) ->
     """A thread for each call of a serial kernel, which spares it a second build."""
     if len(calls) == 1:
         return [kernel(*calls[0])]
-    with ThreadPoolExecutor(len(calls) - 1) as pool:
-        others = [pool.submit(kernel, *arguments) for arguments in calls[1:]]
+    others = [_helpers(os.getpid()).submit(kernel, *arguments) for arguments in calls[1:]]
+    try:
         return [kernel(*calls[0]), *(other.result() for other in others)]
+    finally:
+        wait(others)  # also after Ctrl-C, as they write to the caller's arrays
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "krylovgpu")
 
 
 def by_rows(n: int, entries: int, kernel: Callable[..., None], *arguments: Any) -> None:

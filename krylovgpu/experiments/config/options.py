@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -53,14 +53,14 @@ class DataFile:
     def read(self) -> Any:
         return (read_matrix if self.holds_matrix else read_vector)(self.path)
 
-    def require(self, node: Node) -> "DataFile":
+    def require(self, node: Node, words: Iterable[str] = ()) -> "DataFile":
         if os.path.isdir(self.path):
             pattern = f"{self.typed.rstrip('/')}/*.mtx"
             raise node.error(f"{self.typed!r} is a folder. Name a file, or write {pattern!r}.")
         if not os.path.isfile(self.path):
             neighbours = os.listdir(self.path.parent) if os.path.isdir(self.path.parent) else []
             folder = self.typed[: self.typed.rfind("/") + 1]
-            nearest = suggestion(self.typed, [folder + name for name in neighbours])
+            nearest = suggestion(self.typed, [*words, *(folder + name for name in neighbours)])
             raise node.error(f"no file matches {self.typed!r} in {node.origin.folder}.{nearest}")
         return self
 
@@ -134,7 +134,7 @@ class Option:
         if self._takes_entries:
             raise node.error(f"{self.name} must be a list with an entry for each part, or auto.")
         if self.takes_file:
-            return DataFile.named_by(node, self.takes_matrix).require(node)
+            return DataFile.named_by(node, self.takes_matrix).require(node, self._words.values())
         try:
             return self._convert(node)
         except ValidationError as error:

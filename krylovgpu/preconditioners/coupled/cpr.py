@@ -20,6 +20,7 @@ from krylovgpu.preconditioners.block_size import (
     settle_block_size,
 )
 from krylovgpu.preconditioners.coupled import pieces
+from krylovgpu.preconditioners.coupled.cells import check_pressure
 from krylovgpu.preconditioners.coupled.pieces import Coupled, Operators, Parts, Piece, Pieces
 from krylovgpu.preconditioners.ilu.ilu0 import BlockILU0
 from krylovgpu.preconditioners.options import Options, Preconditioner
@@ -79,6 +80,7 @@ class CPR(Preconditioner):
             )
         require_whole_blocks(csr, size)
         settled = replace(self, block_size=size)
+        check_pressure(backend, csr, size, int(self.pressure))
         stages = _Stages(backend, csr, settled, size)
         return Coupled(backend, csr, settled, stages.derive, _compose, notes)
 

@@ -18,7 +18,7 @@ _LONGEST_USUAL_EDGE, _FEWEST_NODES = 0.6, 500  # of the distance between any two
 def checked_mesh(
     backend: Backend, A: Csr, gradient: HeldMatrix, coordinates: HeldArray
 ) -> tuple[Csr, list[Array]]:
-    """The gradient, and for each axis the edges' extents. An edge with one node has none."""
+    """The gradient, and the edges' extents along each axis that has any."""
     _check_shapes(A.n, gradient.shape, coordinates.shape)
     G, points = gradient.on(backend), coordinates.on(backend)
     if G.dtype.kind == "c" and G.values.imag.any():
@@ -33,11 +33,12 @@ def checked_mesh(
             f"row {FIRST_ROW.get() + row} of gradient is not an edge: each row must hold −1 at one "
             "node and 1 at another, as for lowest-order edge elements"
         )
-    if G.nnz:
-        _check_stars(backend, A, G)
+    if not counts.any():
+        raise InputError("gradient has no edges: all its entries are zero")
+    _check_stars(backend, A, G)
     tangents = [algebra.times_vector(backend, G, axis.copy()) * (counts == 2) for axis in points.T]
-    if not any(tangent.any() for tangent in tangents) and (counts == 2).any():
-        raise InputError("coordinates has all nodes in one place")
+    if not (tangents := [tangent for tangent in tangents if tangent.any()]):
+        raise InputError("coordinates has the two nodes of each edge in one place")
     if G.width >= _FEWEST_NODES:
         _check_lengths(backend, G, points)
     return G, tangents

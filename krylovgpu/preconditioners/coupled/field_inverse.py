@@ -46,6 +46,11 @@ class FieldInverse:
             usual = -1.0 if float((signs * ~is_fixed).sum()) < 0 else 1.0
             self.signs = xp.where(is_fixed & (signs != 0), signs, usual)
             self.flips = bool((self.signs < 0).any())
+            if self.options is None and not diagonal.any():
+                raise InputError(
+                    f"{self.field.name} has nothing on its diagonal. A constraint needs schur, and "
+                    "must be coupled to the other fields."
+                )
             if self.options is None:
                 self._refuse_any(~is_fixed & ((diagonal == 0) | (signs * usual < 0)))
         return algebra.scaled(backend, matrix, self.signs) if self.flips else matrix

@@ -25,10 +25,10 @@ from krylovgpu.operators.sum import Sum
 from krylovgpu.preconditioners.amg import AMG
 from krylovgpu.preconditioners.coupled import pieces
 from krylovgpu.preconditioners.coupled.field_inverse import FieldInverse
-from krylovgpu.preconditioners.coupled.fields import fields_of
+from krylovgpu.preconditioners.coupled.fields import fields_of, is_saddle
 from krylovgpu.preconditioners.coupled.first_block import skew_share
 from krylovgpu.preconditioners.coupled.pieces import Coupled, Operators, Parts, Piece, Pieces
-from krylovgpu.preconditioners.coupled.schur import SchurInverse, is_saddle
+from krylovgpu.preconditioners.coupled.schur import SchurInverse
 from krylovgpu.preconditioners.options import Options, Preconditioner
 from krylovgpu.sparse.algebra import Submatrix
 
@@ -102,7 +102,7 @@ class FieldSplit(Preconditioner):
 class _Split:
     def __init__(self, backend: Backend, A: Csr, settings: FieldSplit, is_triangular: bool) -> None:
         self._backend, self._n, self._dtype = backend, A.n, A.dtype
-        fields = fields_of(backend, A, settings.fields)
+        fields = fields_of(backend, A, settings.fields, settings.schur == "auto")
         parts = pieces.parts_for(
             settings.preconditioners, [f"field {k}" for k in range(len(fields))]
         )
@@ -144,12 +144,17 @@ class _Split:
         return found
 
     def compose(self, of: Operators) -> Operator:
-        backend, corrections = self._backend, []
-        for k, inverse in enumerate(self.inverses):
+        backend, solves = self._backend, []
+        for inverse in self.inverses:
             restriction = Restriction(backend, inverse.field.rows, self._n, self._dtype)
             factors = [restriction.adjoint(), inverse.compose(of)]
             if self._couplings and inverse.flips:  # the diagonal form stays definite
                 factors.append(Diagonal(backend, inverse.signs.astype(self._dtype)))
-            corrections.append(Correction(Product(*factors), of.get(f"coupling {k}"), restriction))
-        *others, last = (Product(each.inverse, each.restriction) for each in corrections)
-        return InTurn(last, corrections[-2::-1]) if self._couplings else Sum(*others, last)
+            solves.append((Product(*factors), restriction))
+        if not self._couplings:
+            return Sum(*(Product(*each) for each in solves))
+        corrections = [
+            Correction(solve, of[f"coupling {k}"], restriction)
+            for k, (solve, restriction) in enumerate(solves[:-1])
+        ]
+        return InTurn(Product(*solves[-1]), corrections[::-1])

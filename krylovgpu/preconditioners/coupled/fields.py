@@ -1,5 +1,6 @@
 """The fields of a system: which rows belong to each, and which of them are constraints."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from krylovgpu.inputs.properties import take_diagonal
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.sparse import algebra
 
-_MOST_FIELDS = 64
+_MOST_FIELDS, _CLEARLY_SMALLER = 64, 0.75
 _FROM_SIZES = (
     "From the sizes of consecutive fields, np.repeat(range(len(sizes)), sizes) makes them."
 )
@@ -29,8 +30,11 @@ class Field(NamedTuple):
         return f"field {self.label}"
 
 
-def fields_of(backend: Backend, A: Csr, given: object) -> list[Field]:
-    """In the order of their labels, but with the constraints last."""
+def fields_of(backend: Backend, A: Csr, given: object, finds_last: bool) -> list[Field]:
+    """In the order of their labels, but with the constraints last.
+
+    With `finds_last`, that includes a stabilised one, which is smaller than what it constrains.
+    """
     diagonal = take_diagonal(backend, A)
     labels = (
         _checked(backend, given, A.n)
@@ -48,6 +52,13 @@ def fields_of(backend: Backend, A: Csr, given: object) -> list[Field]:
         fields.append(Field(label, mask, rows, 2 * int((diagonal[rows] == 0).sum()) > len(rows)))
     if all(field.is_constraint for field in fields):
         raise InputError("FieldSplit needs a field whose diagonal is not zero, and A has none")
+    smallest = min(fields, key=lambda field: len(field.rows))
+    if (
+        finds_last
+        and len(smallest.rows) < _CLEARLY_SMALLER * len(fields[-1].rows)
+        and is_saddle(backend, A, smallest, ~smallest.mask)
+    ):
+        fields.sort(key=lambda field: field is smallest)
     return sorted(fields, key=lambda field: field.is_constraint)
 
 
@@ -79,3 +90,16 @@ def _guessed(backend: Backend, A: Csr, diagonal: Array) -> Array:
             f"other entries, nor two signs. Pass fields, with a label for each row. {_FROM_SIZES}"
         )
     return is_last.astype(np.int32)
+
+
+def is_saddle(backend: Backend, A: Csr, field: Field, others: Array) -> bool:
+    """Whether ``−B D⁻¹ Bᵀ`` adds to the field's own diagonal. In a definite system it does not."""
+    xp, diagonal = backend.xp, take_diagonal(backend, A)
+    rows = backend.entry_rows(A.indptr, A.nnz)
+    positions = xp.flatnonzero(field.mask[rows] & others[A.indices])
+    positions = positions[:: len(positions) // 4096 + 1]
+    rows, columns = rows[positions], A.indices[positions]
+    mirrors = backend.take(A.values, backend.locate(A, columns, rows))
+    factors = A.values[positions], mirrors, diagonal[rows].conj(), diagonal[columns].conj()
+    phases = math.prod(factor * algebra.reciprocals(backend, abs(factor)) for factor in factors)
+    return float(xp.sum(phases).real) < -0.5 * int(xp.count_nonzero(phases))

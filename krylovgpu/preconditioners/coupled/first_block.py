@@ -4,8 +4,9 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend, Relaxation
+from krylovgpu.sparse.sampling import sample, sample_entries
 
-_SAMPLES, _SWEEPS, _DAMPING = 4096, 4, 0.4
+_SWEEPS, _DAMPING = 4, 0.4
 
 
 def mass_share(backend: Backend, F: Csr, inverse_diagonal: Array) -> float:
@@ -19,8 +20,8 @@ def mass_share(backend: Backend, F: Csr, inverse_diagonal: Array) -> float:
         matrix.relax(v, spare, Relaxation(weights=inverse_diagonal, step=-_DAMPING, keep=1.0))
         v, spare = spare, v
     matrix.relax(v, spare, Relaxation(weights=inverse_diagonal))
-    sample = _sample(backend, F.n)
-    v, image = backend.to_host(v[sample]), backend.to_host(spare[sample])
+    rows = sample(backend, F.n)
+    v, image = backend.to_host(v[rows]), backend.to_host(spare[rows])
     weights = abs(v) ** 2
     if not 0 < weights.sum() < np.inf:
         return 1.0
@@ -30,21 +31,11 @@ def mass_share(backend: Backend, F: Csr, inverse_diagonal: Array) -> float:
 
 def skew_share(backend: Backend, F: Csr) -> float:
     """The skew part of a usual entry over its Hermitian part, about the cells' Péclet number."""
-    positions = _sample(backend, F.nnz)
-    rows = (backend.xp.searchsorted(F.indptr, positions, "right") - 1).astype(np.int32)
-    columns = F.indices[positions]
+    rows, columns, values = sample_entries(backend, F)
     mirrors = backend.take(F.values, backend.locate(F, columns, rows))
-    ours, theirs = (
-        backend.to_host(each[rows != columns]) for each in (F.values[positions], mirrors)
-    )
+    ours, theirs = (backend.to_host(each[rows != columns]) for each in (values, mirrors))
     sizes = abs(ours) + abs(theirs)
     counts = sizes > 1e-8 * np.median(sizes) if len(sizes) else sizes > 0
     return (
         float(np.median(abs(ours - theirs.conj())[counts] / sizes[counts])) if counts.any() else 0.0
     )
-
-
-def _sample(backend: Backend, count: int) -> Array:
-    """Even steps could fall in step with the components of a field."""
-    chosen = np.random.default_rng(0).integers(count, size=min(count, _SAMPLES), dtype=np.int32)
-    return backend.adopt(chosen)

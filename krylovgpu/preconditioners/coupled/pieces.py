@@ -37,7 +37,7 @@ Operators: TypeAlias = dict[str, Any]  # a `Stored` for each piece that has no o
 
 
 class Coupled(Composition):
-    """`settings` are the options with their choices filled in. `first` is ``derive(A)``."""
+    """`settings` are the options with their choices filled in."""
 
     def __init__(
         self,
@@ -47,10 +47,9 @@ class Coupled(Composition):
         derive: Callable[[Csr], Pieces],
         compose: Callable[[Operators], Operator],
         choices: tuple[str, ...] = (),
-        first: Pieces | None = None,
     ) -> None:
         self.backend, self.dtype, self._derive, self._choices = backend, A.dtype, derive, choices
-        self._user, pieces = type(settings).__name__, first or derive(A)
+        self._user, pieces = type(settings).__name__, derive(A)
         self._operators: Operators = {}
         for name in list(pieces):
             with self._matrix_of(name, piece := pieces.pop(name)) as matrix:

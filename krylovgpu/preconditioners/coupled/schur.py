@@ -7,7 +7,6 @@ Under convection it takes the least-squares commutator: H. Elman, V. Howle, J. S
 R. Shuttleworth and R. Tuminaro, SIAM J. Sci. Comput. 27 (2006).
 """
 
-import math
 from typing import Any
 
 from krylovgpu.backends.arrays import Array, Csr, widened
@@ -35,19 +34,6 @@ _LEAST_MASS, _ONLY_MASS = 20, 0.2
 # best when those of the Schur complement lie among them. L understates S.
 _WEIGHT_OF_DIAGONAL, _WEIGHT_OF_COMMUTATOR = 0.4, 0.2
 _MULTIGRID = AMG(block_size=1)
-
-
-def is_saddle(backend: Backend, A: Csr, field: Field, earlier: Array) -> bool:
-    """Whether ``−B D⁻¹ Bᵀ`` adds to the field's own diagonal. In a definite system it does not."""
-    xp, diagonal = backend.xp, take_diagonal(backend, A)
-    rows = backend.entry_rows(A.indptr, A.nnz)
-    positions = xp.flatnonzero(field.mask[rows] & earlier[A.indices])
-    positions = positions[:: len(positions) // 4096 + 1]
-    rows, columns = rows[positions], A.indices[positions]
-    mirrors = backend.take(A.values, backend.locate(A, columns, rows))
-    factors = A.values[positions], mirrors, diagonal[rows].conj(), diagonal[columns].conj()
-    phases = math.prod(factor * algebra.reciprocals(backend, abs(factor)) for factor in factors)
-    return float(xp.sum(phases).real) < -0.5 * int(xp.count_nonzero(phases))
 
 
 class SchurInverse(FieldInverse):
@@ -130,4 +116,5 @@ class SchurInverse(FieldInverse):
         if mass >= _ONLY_MASS:
             return self.piece(given.with_values(factor * given.values))
         fitted = given.with_values(factor / _WEIGHT_OF_DIAGONAL * given.values)
-        return self.piece(fitted, Jacobi() if self.field.is_constraint else None)
+        is_mass = first_block.mass_share(backend, given, 1 / own) >= _ONLY_MASS
+        return self.piece(fitted, Jacobi() if is_mass else None)

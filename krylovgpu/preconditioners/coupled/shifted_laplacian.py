@@ -24,6 +24,7 @@ from krylovgpu.sparse import algebra
 
 _MULTIGRID = AMG(block_size=1, cycle="W")
 _ROUNDING = 1e-6  # of a diagonal entry
+_LEAST_SHARE = 0.1  # of its trace, to which the entries of a mass matrix add up
 _AGREEMENT = 2  # between `mass` and the row sums, as a factor
 
 
@@ -63,6 +64,8 @@ class ShiftedLaplacian(Preconditioner):
         is_number = isinstance(shift, Complex) and not isinstance(shift, bool)
         if not (is_number and cmath.isfinite(shift) and (shift.imag or shift.real > 0)):
             raise InputError(f"shift must be a number above 0, or a complex one, not {shift!r}")
+        if isinstance(self.mass, str):
+            raise InputError(f"mass must be a matrix or None, not {self.mass!r}")
         hold(self, "mass", HeldMatrix)
         part = pieces.checked_part("preconditioner", self.preconditioner)
         object.__setattr__(self, "preconditioner", part)
@@ -102,6 +105,8 @@ class ShiftedLaplacian(Preconditioner):
             return algebra.diagonal_matrix(backend, xp.where(is_wave, lumped, 0))
         mass = self.mass.on(backend)
         own = algebra.row_sums(backend, mass).real
+        if not abs(own.sum()) > _LEAST_SHARE * abs(take_diagonal(backend, mass)).sum():
+            raise InputError("mass is not a mass matrix: its entries add up to about zero")
         ratios = lumped[is_wave & (own != 0)] / own[is_wave & (own != 0)]
         factor = float(xp.median(ratios)) if 2 * len(ratios) > len(lumped) else 1.0
         return (
