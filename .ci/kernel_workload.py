@@ -182,6 +182,14 @@ def transposes(device: str) -> None:
     _steps(kg.GMRES(A, preconditioner=kg.Jacobi(), device=device), A, transpose="T")
 
 
+def coupled(device: str) -> None:
+    F, B = kg.gallery.diffusion((25, 23)), sp.eye_array(191, 575) - sp.eye_array(191, 575, k=3)
+    A = sp.block_array([[F, B.T], [B, None]], format="csr")
+    solver = kg.GMRES(A, preconditioner=kg.FieldSplit(schur="commutator"), device=device)
+    _steps(solver, A, count=9)
+    _steps(kg.GMRES(A, preconditioner=kg.LU(), device=device), A)
+
+
 def guard(device: str) -> None:
     A = kg.gallery.diffusion(_SMALL)
     is_fixed = (np.arange(A.shape[0]) < _SMALL[1]).astype(float)
@@ -214,6 +222,7 @@ PARTS: dict[str, Callable[[str], None]] = {
         multigrid,
         uneven_multigrid,
         transposes,
+        coupled,
         guard,
         graphs,
     ]

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
@@ -215,6 +216,6 @@ def test_relaxation_by_blocks(block, width, dtype, device):
         t = given[0] - A @ given[1]
         assert_close(raw, t, tolerance)
         kept = keep * given[1] if keep else 0
-        assert_close(out, 0.75 * sp.block_diag(blocks) @ t + kept - 0.5 * given[2], tolerance)
+        assert_close(out, 0.75 * scipy.linalg.block_diag(*blocks) @ t + kept - 0.5 * given[2], tolerance)
         matrix.relax(x, out, Relaxation())
         assert_close(out, A @ given[1], tolerance)

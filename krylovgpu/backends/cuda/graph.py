@@ -5,25 +5,15 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import cupy
 from cuda.bindings import driver
 
-from krylovgpu.backends.cuda.launch import before_follower
 from krylovgpu.errors import DeviceError
 
-# CUDA 13 gave the plain names to the forms that CUDA 12 numbers.
+# CUDA 13 gave the plain name to the form that CUDA 12 calls v2.
 _add_node = getattr(driver, "cuGraphAddNode_v2", driver.cuGraphAddNode)
-_capture_info = getattr(driver, "cuStreamGetCaptureInfo_v3", driver.cuStreamGetCaptureInfo)
-_set_dependencies = getattr(
-    driver, "cuStreamUpdateCaptureDependencies_v2", driver.cuStreamUpdateCaptureDependencies
-)
-_REPLACE = driver.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
-_EARLY_START = driver.CUgraphEdgeData()
-_EARLY_START.type = driver.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
-_EARLY_START.from_port = driver.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
 _ATTEMPTS = 3
 # cuSPARSE waits for the whole device in `zeroPivot` and in freeing an info object. During a
 # recording that fails, and a later routine reports it as its own failure. So both hold this lock.
@@ -43,22 +33,16 @@ class _Spoilt(Exception):
 
 
 def record(body: Callable[[int], None]) -> "WhileGraph":
-    overlaps = True
     for _ in range(_ATTEMPTS):
-        try:
-            with suppress(_Spoilt):
-                return WhileGraph(body, overlaps)
-        except Refused:
-            if not overlaps:
-                raise
-            overlaps = False  # a driver may allow no early start inside a while node
+        with suppress(_Spoilt):
+            return WhileGraph(body)
     raise Refused(f"its recording was broken off {_ATTEMPTS} times")
 
 
 class WhileGraph:
     """`body(condition)` launches one round. What it touches must outlive the graph."""
 
-    def __init__(self, body: Callable[[int], None], overlaps: bool) -> None:
+    def __init__(self, body: Callable[[int], None]) -> None:
         graph = _call(driver.cuGraphCreate, 0)
         try:
             context = _call(driver.cuCtxGetCurrent)
@@ -73,7 +57,7 @@ class WhileGraph:
             node.conditional.size = 1
             node.conditional.ctx = context
             _call(_add_node, graph, None, None, 0, node)
-            _record(node.conditional.phGraph_out[0], lambda: body(int(condition)), overlaps)
+            _record(node.conditional.phGraph_out[0], lambda: body(int(condition)))
             self._executable = _call(driver.cuGraphInstantiate, graph, 0)
         except _Spoilt:
             raise  # the driver has freed the body, and would crash freeing it again with the graph
@@ -86,29 +70,16 @@ class WhileGraph:
         _call(driver.cuGraphLaunch, self._executable, cupy.cuda.get_current_stream().ptr)
 
 
-def _record(graph: Any, launches: Callable[[], None], overlaps: bool) -> None:
+def _record(graph: Any, launches: Callable[[], None]) -> None:
     # A private stream in relaxed mode leaves other threads free to use CUDA.
     relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     with RECORDING, _no_collection(), cupy.cuda.Stream(non_blocking=True) as stream:
         _call(driver.cuStreamBeginCaptureToGraph, stream.ptr, graph, None, None, 0, relaxed)
-        token = before_follower.set(
-            partial(_let_next_start_early, stream.ptr) if overlaps else None
-        )
         try:
             launches()
         finally:
-            before_follower.reset(token)
             if driver.cuStreamEndCapture(stream.ptr)[0] != driver.CUresult.CUDA_SUCCESS:
                 raise _Spoilt
-
-
-def _let_next_start_early(stream: int) -> None:
-    """CUDA's programmatic dependent launch. If a call fails, the usual dependency stays."""
-    *_, last, _, count = _capture_info(stream)
-    if count == 1:
-        _, kind = driver.cuGraphNodeGetType(last[0])
-        if kind == driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL:
-            _set_dependencies(stream, last, [_EARLY_START], 1, _REPLACE)
 
 
 @contextmanager

@@ -19,8 +19,6 @@ _SCRATCH_HEADER_BYTES = 16
 _BLOCK = (sources.THREADS,)
 _is_rehearsal = ContextVar("is_rehearsal", default=False)
 _of_thread = threading.local()
-# While a graph is recorded: what to call before a kernel that opens with FOLLOW_PREVIOUS.
-before_follower: ContextVar[Callable[[], None] | None] = ContextVar("before_follower", default=None)
 
 disk_cache.survive_disk_faults()
 
@@ -55,8 +53,6 @@ class _Module:
         self.device, self._multiprocessors = device, properties["MultiProcessorCount"]
         threads = self._multiprocessors * properties["MaxThreadsPerMultiProcessor"]
         self.most_blocks = threads // sources.THREADS
-        is_able = int(cupy.cuda.Device(device).compute_capability) >= 90
-        self.followers = sources.followers(code) if is_able else set()
         self.functions: dict[str, tuple[Any, int]] = {}
 
     def load(self, name: str) -> tuple[Any, int]:
@@ -103,12 +99,10 @@ class Kernels:
             raise AttributeError(name)
         function, resident_blocks = self._module.functions.get(name) or self._module.load(name)
         grid, leading = (min(self.most_blocks, resident_blocks),), self._leading
-        is_cooperative, follows = self._is_cooperative, name in self._module.followers
+        is_cooperative = self._is_cooperative
 
         def launch(*arguments: Any) -> None:
             if not _is_rehearsal.get():
-                if follows and (overlap := before_follower.get()):
-                    overlap()
                 values = [0 if argument is None else argument for argument in arguments]
                 function(grid, _BLOCK, (*leading, *values), 0, None, is_cooperative)
 

@@ -27,11 +27,6 @@ def source(family: str, dtype: DType, **defines: object) -> str:
     return "\n".join([*parts, _code("common.cuh"), _code(f"{family}.cu")])
 
 
-def followers(code: str) -> set[str]:
-    """The kernels that may start before the previous one has ended."""
-    return set(re.findall(r"KERNEL\((\w+),[^{;]*\{\s*FOLLOW_PREVIOUS", code))
-
-
 def _code(name: str) -> str:
     # Without its comments the text is ASCII, which CuPy can write out in any locale.
     code = re.sub("//.*", "", (KERNEL_FILES / name).read_text("utf-8"))

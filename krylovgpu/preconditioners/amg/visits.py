@@ -11,7 +11,7 @@ DOUBLED_LEVELS = 2
 # is from 0 to 1, and a τ above 1 gains where t is small.
 _OVERCORRECTION = 4 / 3
 # The steps of W over those of V. It gains where errors pile up over many levels, or are amplified.
-_STEPS_IF_SHALLOW, _STEPS_IF_DEEP, _STEPS_IF_HARD = 0.9, 0.65, 0.52
+_STEPS_IF_SHALLOW, _STEPS_IF_DEEP, _STEPS_IF_HARD = 0.9, 0.8, 0.52
 _DEEP_FROM_LEVELS = 5
 # In the cost of one entry of a cycle's matrices: an entry of A outside it, and a row's vectors.
 _OUTER_ENTRY, _OUTER_ROW, _ROW = 1.5, 12, 2

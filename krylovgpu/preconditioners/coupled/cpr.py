@@ -89,7 +89,8 @@ class _Stages:
     def __init__(self, backend: Backend, A: Csr, settings: CPR, size: int) -> None:
         self._backend, self._size, self._place = backend, size, int(settings.pressure)
         for_pressure, for_whole = pieces.parts_for(settings.preconditioners, _PURPOSES)
-        self._options = for_pressure or AMG(block_size=1, sweeps=2), for_whole or BlockILU0(size)
+        factors = BlockILU0(size, ordering="natural")  # colours would not follow the flow
+        self._options = for_pressure or AMG(block_size=1, sweeps=2), for_whole or factors
         self._blocks = InverseBlocks(backend, A, size, "CPR")
 
     def derive(self, A: Csr) -> Pieces:

@@ -2,7 +2,6 @@
 
 KERNEL(update_direction, T* p, const T* r, const T* v, const T* diagonal, T* mp, Scalars rho,
        Scalars previous) {
-    FOLLOW_PREVIOUS();
     const T omega = T(previous[2]);
     const T beta = T(quotient(rho[0], previous[0]) * quotient(previous[1], previous[2]));
     FOR_EACH(i) {
@@ -14,7 +13,6 @@ KERNEL(update_direction, T* p, const T* r, const T* v, const T* diagonal, T* mp,
 
 KERNEL(take_half_step, T* r, const T* v, const T* diagonal, T* ms, Scalars rho,
        Scalars shadow_v) {
-    FOLLOW_PREVIOUS();
     const T alpha = T(quotient(rho[0], shadow_v[0]));
     FOR_EACH_BACKWARD(i) {
         const T next = r[i] - alpha * v[i];
@@ -37,7 +35,6 @@ __device__ Outcome find_fault(Index step, Scalars rho, Scalars shadow_v, Scalars
 KERNEL(finish_step, Monitor* monitor, T* d, T* r, const T* mp, const T* ms, const T* t,
        const T* shadow, Scalars rho, Scalars shadow_v, Scalars st, Scalars previous,
        double tiny) {
-    FOLLOW_PREVIOUS();
     monitor = of_column(monitor);
     const Index fault = monitor->fault ? monitor->fault :
         find_fault(monitor->step, rho, shadow_v, st, previous, tiny);

@@ -19,7 +19,7 @@ struct alignas(ROWS * INNER * sizeof(T) % 16 ? sizeof(T) : 16) LeftBlock {
 __device__ void prefetch(const void* first, unsigned bytes) {
     const char* end = static_cast<const char*>(first) + bytes;
     for (const char* line = end - 1; line >= first; line -= 64)
-        prefetch(line);
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
 }
 
 // n is 32 for each block of the product, and `rows` has the row of each.

@@ -36,7 +36,6 @@ __device__ __forceinline__ void row_products(int first, int end, int lanes, cons
 // weights[c · rows + i] is row i's entry in its block's column c.
 KERNEL(relax, Index lane_bits, const int* __restrict__ indptr, const int* __restrict__ indices,
        const T* __restrict__ values, RELAXATION) {
-    FOLLOW_PREVIOUS();
     const int lanes = 1 << lane_bits;
     const Index rows = (n >> lane_bits) * ROWS;
     FOR_EACH_IN_STEP(i) {

@@ -17,7 +17,6 @@ KERNEL(weigh, T* r, const T* diagonal, Scalars rho) {
 
 KERNEL(update_direction, T* __restrict__ d, T* __restrict__ p, const T* __restrict__ z, Scalars rho,
        Scalars previous) {
-    FOLLOW_PREVIOUS();
     const Real alpha = real_part(previous[1]);
     const Real beta = quotient(real_part(rho[0]), real_part(previous[0]));
     FOR_EACH(i) {
@@ -37,7 +36,6 @@ __device__ Outcome find_fault(double rho, double pq, double previous_rho, double
 
 KERNEL(update_residual, Monitor* monitor, T* __restrict__ r, const T* __restrict__ q,
        const T* __restrict__ diagonal, Scalars pq, Scalars rho, Scalars previous) {
-    FOLLOW_PREVIOUS();
     const double old_rho = real_part(rho[0]), curvature = real_part(pq[0]);
     monitor = of_column(monitor);
     const Index fault = monitor->fault ? monitor->fault :

@@ -157,20 +157,6 @@ struct Scalars {
 #define KERNEL(name, ...) \
     extern "C" __global__ BOUNDS void name(Index n, Scratch* scratch, __VA_ARGS__)
 
-// A kernel that opens with this may start while the one before it in a graph still runs, which hides
-// most of a launch. Its argument is work that reads nothing but the matrix.
-#define FOLLOW_PREVIOUS(...) \
-    __VA_ARGS__;             \
-    await_previous_kernel()
-
-__device__ inline void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
-__device__ inline void prefetch(const void* address) { asm volatile("prefetch.L2 [%0];" ::"l"(address)); }
-
 __device__ inline int lane_id() { return threadIdx.x % 32; }
 __device__ inline Index thread_id() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 __device__ inline Index thread_count() { return Index(gridDim.x) * THREADS; }

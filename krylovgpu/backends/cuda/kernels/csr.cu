@@ -51,13 +51,6 @@ KERNEL(sum_long_rows, const int* rows, const int* first_segments, const Wide* se
     Index lane_bits, Index longest, const int* __restrict__ indptr, \
     const int* __restrict__ indices, const T* __restrict__ values, const Wide* long_sums
 
-__device__ void prefetch_first_row(Index n, int lane_bits, const int* indptr, const int* indices, const T* values) {
-    const Index i = min(thread_id(), n - 1), row = i >> lane_bits;
-    if (i < 0) return;
-    const Index k = indptr[row] + 4 * (i - (row << lane_bits));
-    if (k < indptr[row + 1]) prefetch(indices + k), prefetch(values + k);
-}
-
 // Hands each entry of A x, or of |A| |x|, to `finish`; n is 2^lane_bits, at least WIDTH, for each row.
 template <bool MAGNITUDES = false, class Finish>
 __device__ void for_each_product(Index n, MATRIX, const VECTOR* __restrict__ x, Finish finish) {
@@ -74,7 +67,6 @@ __device__ void for_each_product(Index n, MATRIX, const VECTOR* __restrict__ x, 
 // y = A x and, if w is given, sums = (wᴴy, yᴴy)
 KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
        const VECTOR* __restrict__ w, Scalars sums) {
-    FOLLOW_PREVIOUS(prefetch_first_row(n, lane_bits, indptr, indices, values));
     Wide mine[2] = {};
     for_each_product(n, lane_bits, longest, indptr, indices, values, long_sums, x,
                      [&](Index row, VECTOR sum) {
@@ -91,7 +83,6 @@ KERNEL(multiply_magnitudes, MATRIX, const VECTOR* __restrict__ x, VECTOR* __rest
 }
 
 KERNEL(relax, MATRIX, RELAXATION) {
-    FOLLOW_PREVIOUS(prefetch_first_row(n, lane_bits, indptr, indices, values));
     for_each_product(n, lane_bits, longest, indptr, indices, values, long_sums, x,
                      [&](Index row, VECTOR sum) { RELAXATION_OF(row).finish(sum, out, raw); });
 }

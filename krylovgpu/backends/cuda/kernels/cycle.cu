@@ -3,7 +3,6 @@
 
 KERNEL(enter, Index wide, const void* __restrict__ r, const Real* __restrict__ scales,
        const T* __restrict__ weights, double step, T* __restrict__ b, T* __restrict__ x) {
-    FOLLOW_PREVIOUS();
 #pragma unroll 4
     FOR_EACH(i) {
         const T given = wide ? T(static_cast<const Wide*>(r)[i]) : static_cast<const T*>(r)[i];
@@ -16,7 +15,6 @@ KERNEL(enter, Index wide, const void* __restrict__ r, const Real* __restrict__ s
 KERNEL(leave, Index wide, const T* __restrict__ x, const Real* __restrict__ scales,
        const double* __restrict__ largest_scale, void* __restrict__ z, const void* __restrict__ r,
        Scalars sums) {
-    FOLLOW_PREVIOUS();
     const double largest = *largest_scale;
     Wide mine[2] = {};
 #pragma unroll 4
@@ -33,7 +31,6 @@ KERNEL(leave, Index wide, const T* __restrict__ x, const Real* __restrict__ scal
 
 KERNEL(enter_blocks, Index wide, const void* __restrict__ r, const Real* __restrict__ scales,
        Index size, const T* __restrict__ weights, double step, T* __restrict__ b, T* __restrict__ x) {
-    FOLLOW_PREVIOUS();
     const auto scaled = [&](Index row) {
         const Index at = row * WIDTH + column();
         return scales[row] * (wide ? T(static_cast<const Wide*>(r)[at]) : static_cast<const T*>(r)[at]);

@@ -8,20 +8,17 @@ __device__ inline Real inverse_norm(const Wide* square) {
 }
 
 KERNEL(normalize, const T* u, const Wide* square, const T* diagonal, T* out) {
-    FOLLOW_PREVIOUS();
     const Real scale = inverse_norm(square);
     FOR_EACH(i) out[i] = weighted(diagonal, i, scale * u[i]);
 }
 
 KERNEL(keep, const Monitor* monitor, const T* z, T* directions) {
-    FOLLOW_PREVIOUS();
     T* row = directions + monitor->step * n;
     FOR_EACH(i) row[i] = z[i];
 }
 
 // z is rounded too, so that A multiplies what has been kept.
 KERNEL(keep_single, const Monitor* monitor, T* z, const double* unit, Single* directions) {
-    FOLLOW_PREVIOUS();
     Single* row = directions + monitor->step * n;
     const Real size = *unit, inverse = 1 / size;
     FOR_EACH(i) {
@@ -77,7 +74,6 @@ __device__ void project_group(Index n, int first, int j, const T* basis, const T
 
 KERNEL(project, const Monitor* monitor, const T* __restrict__ basis, const T* __restrict__ u,
        const T* __restrict__ w, const Wide* square, Wide* sums) {
-    FOLLOW_PREVIOUS();
     __shared__ Wide of_warp[WARPS][64];
     Wide* partials = scratch->partials;
     const int j = monitor->step, count = 2 * j + 2, warp = threadIdx.x / 32;
@@ -126,7 +122,6 @@ __device__ NewestColumn newest_column(const Wide* sums, int j) {
 
 KERNEL(orthogonalize, const Monitor* monitor, T* __restrict__ basis, T* __restrict__ u,
        const T* __restrict__ w, Wide* square, const Wide* __restrict__ sums) {
-    FOLLOW_PREVIOUS();
     const int j = monitor->step;
     const NewestColumn newest = newest_column(sums, j);
     const Real scale = inverse_norm(square), inverse_alpha = quotient(1.0, newest.alpha);
@@ -157,7 +152,6 @@ KERNEL(orthogonalize, const Monitor* monitor, T* __restrict__ basis, T* __restri
 // One warp does the work, and entry k of each column and of t stays with lane k mod 32.
 KERNEL(extend, Monitor* monitor, Wide* columns, Index height, const Wide* sums, const Wide* square,
        Wide* t, Wide* estimate, double eps) {
-    FOLLOW_PREVIOUS();
     if (thread_id() >= 32) return;
     const int j = monitor->step, lane = lane_id();
     const NewestColumn newest = newest_column(sums, j);

@@ -8,7 +8,6 @@ struct State {
 KERNEL(extend, T* __restrict__ u, T* __restrict__ old_u, T* __restrict__ w, T* __restrict__ old_w,
        T* __restrict__ z, const T* __restrict__ q, const T* __restrict__ r,
        const T* __restrict__ diagonal, const State* state, Scalars zq, Scalars zu) {
-    FOLLOW_PREVIOUS();
     const State now = *state;
     const double inverse = quotient(1.0, now.beta), alpha = real_part(zq[0]) * inverse * inverse;
     const Real scale = now.sign * inverse, of_u = alpha * inverse;
@@ -54,7 +53,6 @@ __device__ Outcome advance(State& state, Scalars zq, Scalars zu, double eps, dou
 
 KERNEL(rotate, Monitor* monitor, T* __restrict__ d, T* __restrict__ r, const T* __restrict__ w,
        const T* __restrict__ u, State* state, Scalars zq, Scalars zu, Scalars square, double eps) {
-    FOLLOW_PREVIOUS();
     State next = *state;
     double wide_step = 0;
     if (const Outcome fault = advance(next, zq, zu, eps, wide_step)) {

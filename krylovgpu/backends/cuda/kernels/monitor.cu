@@ -66,13 +66,11 @@ __device__ bool judge_all(WATCHED) {
 }
 
 KERNEL(close_step, WATCHED) {
-    FOLLOW_PREVIOUS();
     if (thread_id() < 32) judge_all(rules, width, words, square, coefficients);
 }
 
 #if HAS_WHILE_NODES
 KERNEL(close_step_in_graph, WATCHED, unsigned long long condition) {
-    FOLLOW_PREVIOUS();
     if (thread_id() < 32 && !judge_all(rules, width, words, square, coefficients) && thread_id() == 0)
         cudaGraphSetConditional(condition, 0);
 }

@@ -160,7 +160,6 @@ __device__ __forceinline__ VECTOR row_product(Index row, Walk walk, const T* val
 // y = A x and, if w is given, sums = (wᴴy, yᴴy)
 KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
        const VECTOR* __restrict__ w, Scalars sums) {
-    FOLLOW_PREVIOUS();
     Wide mine[2] = {};
     FOR_EACH_IN_STEP(row) {
         const Walk walk(A, n, row);
@@ -183,7 +182,6 @@ KERNEL(multiply_with_magnitudes, Slices A, const VECTOR* __restrict__ x, VECTOR*
 }
 
 KERNEL(relax, Slices A, RELAXATION) {
-    FOLLOW_PREVIOUS();
     FOR_EACH_IN_STEP(row) {
         const Walk walk(A, n, row);
         const RowRelaxation mine = RELAXATION_OF(min(row, n - 1));
@@ -259,7 +257,6 @@ __device__ void for_each_product(Index n, const Slices& A, const VECTOR* __restr
 
 KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
        const VECTOR* __restrict__ w, Scalars sums) {
-    FOLLOW_PREVIOUS();
     Wide mine[2] = {};
     for_each_product(n, A, x, [&](Index entry, VECTOR sum) {
         y[entry] = sum;
@@ -270,7 +267,6 @@ KERNEL(multiply, Slices A, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
 }
 
 KERNEL(relax, Slices A, RELAXATION) {
-    FOLLOW_PREVIOUS();
     for_each_product(n, A, x,
                      [&](Index entry, VECTOR sum) { RELAXATION_OF(entry).finish(sum, out, raw); });
 }

@@ -2,7 +2,6 @@
 
 // sums = (wᴴy, yᴴy)
 KERNEL(dots, const T* w, const T* y, Scalars sums) {
-    FOLLOW_PREVIOUS();
     Wide mine[2] = {};
     FOR_EACH(i) {
         mine[0] += wide_product(w[i], y[i]);
@@ -26,7 +25,6 @@ KERNEL(accumulate, const Wide* x, double factor, const T* d, Wide* out) {
 // y = D x for a block diagonal D; blocks[c · rows + i] is row i's entry in its block's column c
 KERNEL(multiply_blocks, Index size, const T* __restrict__ blocks, const T* __restrict__ x,
        T* __restrict__ y) {
-    FOLLOW_PREVIOUS();
     FOR_EACH(i) {
         const Index rows = n / WIDTH, row = i / WIDTH, corner = row - int(row) % int(size);
         const int width = min(size, rows - corner);
@@ -40,13 +38,11 @@ KERNEL(multiply_blocks, Index size, const T* __restrict__ blocks, const T* __res
 
 // out = x[positions]
 KERNEL(gather, const int* __restrict__ positions, const T* __restrict__ x, T* __restrict__ out) {
-    FOLLOW_PREVIOUS();
     FOR_EACH(i) out[i] = x[Index(positions[i / WIDTH]) * WIDTH + column()];
 }
 
 // y[positions] += x, for distinct positions
 KERNEL(add_at, const int* __restrict__ positions, const T* __restrict__ x, T* __restrict__ y) {
-    FOLLOW_PREVIOUS();
     FOR_EACH(i) y[Index(positions[i / WIDTH]) * WIDTH + column()] += x[i];
 }
 
