@@ -67,6 +67,8 @@ def _peer(environment: Path, case: Case, problem: Problem) -> Run:
     rows, kind = arrays["rows"], {"two-phase": "cpr", "eddy": "ams"}.get(case.name, "saddle")
     if kind == "saddle":
         arrays["labels"] = np.repeat([0, 1], problem["fields"])[rows]
+    if kind == "cpr":
+        arrays["cell"] = problem["block_size"]
     if kind == "ams":
         G = problem["auxiliary"][rows].tocsc()
         nodes = np.flatnonzero(np.diff(G.indptr))

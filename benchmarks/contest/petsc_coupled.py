@@ -23,7 +23,11 @@ def _under(prefix: str, options: Setting) -> Setting:
 
 
 _CYCLE = {"ksp_type": "preonly", "pc_type": "hypre", **petsc_ranks.BOOMER}
-_GMRES = {"ksp_type": "gmres", "ksp_pc_side": "right"}
+_GMRES = {
+    "ksp_type": "gmres",
+    "ksp_pc_side": "right",
+    "ksp_gmres_cgs_refinement_type": "refine_ifneeded",
+}
 _SADDLE = _GMRES | {
     "pc_type": "fieldsplit",
     "pc_fieldsplit_type": "schur",
@@ -48,11 +52,24 @@ _TWO_STAGES = _GMRES | {
     **_under("sub_0_fieldsplit_1_", {"ksp_type": "richardson", "ksp_max_it": 0, "pc_type": "none"}),
 }
 _AMS = {"ksp_type": "cg", "pc_type": "hypre", "pc_hypre_type": "ams"}
+_UNSCALED = {"fieldsplit_1_pc_lsc_scale_diag": False}
+_JACOBI_SWEEPS = _under(
+    "fieldsplit_0_pc_hypre_boomeramg_",
+    {
+        "relax_type_down": "l1scaled-Jacobi",
+        "relax_type_up": "l1scaled-Jacobi",
+        "grid_sweeps_all": 2,
+    },
+)
 _LONGER = [{"ksp_gmres_restart": 100}, {"ksp_gmres_restart": 200}]
 # The settings of each kind, and then the variations on the best.
 KINDS = {
     "saddle": (
-        [_SADDLE | _COMMUTATOR | _LONGER[1], _SADDLE | _LUMPED],
+        [
+            _SADDLE | _LUMPED,
+            _SADDLE | _COMMUTATOR | _LONGER[1] | _JACOBI_SWEEPS,
+            _SADDLE | _COMMUTATOR | _LONGER[1] | _UNSCALED,
+        ],
         [{"ksp_gmres_restart": 30}, *_LONGER, {"fieldsplit_0_pc_hypre_boomeramg_agg_nl": 1}],
     ),
     "cpr": ([_TWO_STAGES], [{"sub_0_fieldsplit_0_pc_hypre_boomeramg_agg_nl": 1}]),

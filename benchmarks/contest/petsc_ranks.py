@@ -63,7 +63,7 @@ VARIATIONS = {
 }
 
 # With six modes, slower coarsening fills the levels in, and one set-up can take ten minutes.
-SOLID_GAMG = SETTINGS["gamg"][:2]
+SOLID_GAMG = SETTINGS["gamg"][:1]
 # Chebyshev smoothing and smoothed aggregates, the defaults, assume a real spectrum.
 NONSYMMETRIC_GAMG = [
     _ONE_SWEEP
@@ -86,6 +86,7 @@ class Multigrid:
         self._own = slice(*system["starts"][_WORLD.rank : _WORLD.rank + 2])
         self._sizes = int(self._own.stop - self._own.start), len(system["b"])
         self._size = system["coordinates"].shape[1] if "coordinates" in system else 1
+        self._size = int(system.get("cell", self._size))
         self._rows = np.arange(len(system["b"])).repeat(np.diff(system["indptr"]))
         everything = np.ones(len(self._rows), bool)
         self._A = self._coupled = self._filtered = self._matrix(everything)
@@ -100,7 +101,7 @@ class Multigrid:
             self._coupled, self._filtered = (
                 self._matrix(kept).convert("hypre", PETSc.Mat()) for kept in (everything, alike)
             )
-        elif self._size > 1:
+        elif "coordinates" in system:
             nodes = self._x.duplicate()
             nodes.setArray(system["coordinates"].ravel()[self._own])
             self._A.setNearNullSpace(PETSc.NullSpace().createRigidBody(nodes))

@@ -216,6 +216,8 @@ def test_relaxation_by_blocks(block, width, dtype, device):
         t = given[0] - A @ given[1]
         assert_close(raw, t, tolerance)
         kept = keep * given[1] if keep else 0
-        assert_close(out, 0.75 * scipy.linalg.block_diag(*blocks) @ t + kept - 0.5 * given[2], tolerance)
+        assert_close(
+            out, 0.75 * scipy.linalg.block_diag(*blocks) @ t + kept - 0.5 * given[2], tolerance
+        )
         matrix.relax(x, out, Relaxation())
         assert_close(out, A @ given[1], tolerance)

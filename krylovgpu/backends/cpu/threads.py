@@ -101,10 +101,10 @@ def thread_shares() -> Array:
     return np.empty(max(_THREADED_FROM_CHUNKS, thread_count()))
 
 
-def even_bounds(n: int, entries: int) -> tuple[Array, Array]:
-    """The first argument for a threaded kernel, and the bounds of its pieces of `n` rows."""
+def even_bounds(n: int, entries: int, unit: int = 1) -> tuple[Array, Array]:
+    """The first argument for a threaded kernel, and the bounds of its pieces, in whole units."""
     rows = min(CHUNK_ROWS, n * _ENTRIES_A_PIECE // entries + 1) if entries else CHUNK_ROWS
-    bounds = np.append(np.arange(0, n, rows), n).astype(np.uint64)
+    bounds = np.append(np.arange(0, n, max(unit, rows // unit * unit)), n).astype(np.uint64)
     return np.empty(len(bounds) - 1), bounds
 
 
