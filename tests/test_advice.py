@@ -126,7 +126,8 @@ def test_a_function_that_returns_a_result(device):
     assert_solves(kg.GMRES(A, preconditioner=mended, device=device), A)
 
 
-CLASSES = [kind for kind in BY_NAME.values() if isinstance(kind, type)]
+FOR_OTHER_SYSTEMS = (kg.FieldSplit, kg.CPR, kg.AMS)
+CLASSES = [k for k in BY_NAME.values() if isinstance(k, type) and k not in FOR_OTHER_SYSTEMS]
 
 
 @pytest.mark.parametrize("wrong", [*CLASSES, kg.CG, kg.BlockDiagonal, "ic0", 3], ids=str)

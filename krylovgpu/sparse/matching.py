@@ -32,13 +32,14 @@ class Lines(NamedTuple):
         return Lines(self.order[order], self.scales[order])
 
 
-def on_host(backend: Backend, csr: Csr) -> Any:
-    """A copy for SciPy, in double precision and without stored zeros."""
+def on_host(backend: Backend, csr: Csr, keeps_zeros: bool = False) -> Any:
+    """A copy for SciPy, in double precision."""
     from scipy.sparse import csr_array
 
     arrays = tuple(map(backend.to_host, (csr.values, csr.indices, csr.indptr)))
     A = csr_array(arrays, (csr.n, csr.n), widened(csr.dtype), copy=True)
-    A.eliminate_zeros()
+    if not keeps_zeros:
+        A.eliminate_zeros()
     return A
 
 

@@ -8,7 +8,7 @@ import krylovgpu as kg
 from krylovgpu import backends
 from krylovgpu.backends.arrays import widened
 from krylovgpu.inputs.matrices import StoredMatrix
-from tests.support import arrow, assert_close, host, random_values, residual
+from tests.support import arrow, assert_close, dominant, host, random_values, residual
 
 
 def with_row_lengths(lengths, reach=None):
@@ -74,3 +74,22 @@ def test_a_very_long_row_is_solved_with_every_preconditioner(preconditioner, dev
     A, b = arrow(20_000), random_values(20_000, "float64")
     result = kg.CG(A, preconditioner=preconditioner, device=device).solve(b)
     assert residual(A, result.x, b) <= 1e-8
+
+
+def test_rows_of_uneven_lengths_beside_a_grid_come_back_as_they_were_stored(dtype, device):
+    """The CPU sorts the first by their length, and stores the second by diagonals."""
+    parts = [dominant(3000, dtype, hermitian=False), kg.gallery.poisson((40, 40)).astype(dtype)]
+    A, backend = sp.csr_array(sp.block_diag([*parts, parts[0]])), backends.get(device)
+    x = random_values(A.shape[0], dtype)
+    with backend.active():
+        matrix = backend.matrix(StoredMatrix("A", A).to_csr(backend))
+        y = backend.xp.empty(len(x), dtype)
+        matrix.bind()(backend.adopt(x), y)
+        stored = matrix.to_csr()
+    assert_close(y, A @ x, 10 * np.finfo(dtype).eps)
+    for ours, theirs in [
+        (stored.indptr, A.indptr),
+        (stored.indices, A.indices),
+        (stored.values, A.data),
+    ]:
+        assert np.array_equal(host(ours), theirs)

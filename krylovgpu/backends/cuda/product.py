@@ -20,7 +20,7 @@ from krylovgpu.backends.cuda.report import Report
 from krylovgpu.backends.cuda.sources import THREADS
 
 _FEW_ROWS = 4096  # a block for each then fills the device better than a group of lanes
-_SAMPLES = 256
+_SAMPLES, _MOST_ERROR = 256, 0.08  # the error is that of their mean, and relative
 _SLOTS_A_LANE, _LARGEST_TABLE_BITS = 8, 8
 _LONGEST_NARROW_MEAN = 150
 _TALLY_WORDS = 8
@@ -79,7 +79,8 @@ def _multiply(left: _Rows, right: _Rows, most_entries: int) -> _Rows | None:
         report = Report(_SAMPLES)
         kernels.sample_rows(_SAMPLES, n, *factors, right.width, report.pointer)
         capacity, table_bits = _plan(report.read().tolist(), n)
-    capacity = max(1, min(capacity, most_entries))
+    if not 0 < capacity <= most_entries:
+        capacity = 1  # the first pass only counts, which costs less than memory reserved in vain
     bounds = cupy.empty((3 if table_bits else 2) * n, np.int32)  # starts, ends and a list
     starts, ends, listed = (bounds.data.ptr + 4 * n * k for k in range(3))
     while True:
@@ -105,13 +106,14 @@ def _multiply(left: _Rows, right: _Rows, most_entries: int) -> _Rows | None:
 
 
 def _plan(lengths: list[int], n: int) -> tuple[int, int]:
-    """From a sample of its rows, the room for a product, and the bits of a row's table or 0."""
+    """From a sample of its rows, the room for a product and the bits of a table; or zeros."""
     lengths.sort()
     count = len(lengths)
     mean, long = sum(lengths) / count, lengths[-count // 100]
     error = math.sqrt(max(0, math.hypot(*lengths) ** 2 / count - mean**2) / count)
     table_bits = min(math.ceil(math.log2(max(2 * mean, 1.1 * long, 2))), _LARGEST_TABLE_BITS)
-    return int(n * (1.02 * mean + 4 * error)), table_bits if mean <= _LONGEST_NARROW_MEAN else 0
+    room = int(n * (1.02 * mean + 4 * error)) if error <= _MOST_ERROR * mean else 0
+    return room, table_bits if mean <= _LONGEST_NARROW_MEAN else 0
 
 
 def _in_order(rows: _Rows) -> Csr:

@@ -113,8 +113,9 @@ class _Split:
         primal, earlier = fields[:count], reduce(or_, (field.mask for field in fields[:count]))
         F = Submatrix(backend, A, earlier, earlier)
         is_convective = skew_share(backend, F.of(A)) ** 2 * len(fields[-1].rows) > _LEAST_CONVECTION
-        # A step of GMRES costs more, so a stronger cycle pays.
-        usual = AMG(sweeps=3 if is_convective else 2) if is_triangular else AMG()
+        usual = AMG()
+        if is_triangular:  # a step of GMRES costs more, so a stronger cycle pays
+            usual = AMG(sweeps=3 if is_convective else 2, cycle="W")
         self.inverses = [
             FieldInverse(backend, A, field, parts[field.label], usual) for field in primal
         ]

@@ -62,12 +62,14 @@ class _CompleteFactors(Pivoted):
         self.stage(csr)()
 
     def stage(self, csr: Csr) -> Commit:
-        A, natural = on_host(self.backend, csr), np.arange(csr.n, dtype=np.int32)
+        # Stored zeros complete the blocks of a node, which the ordering then keeps together.
+        A = on_host(self.backend, csr, keeps_zeros=True)
+        natural = np.arange(csr.n, dtype=np.int32)
         B, rows, columns = _equilibrated(A, csr.dtype)
         settings = _SYMMETRIC if _suits_symmetric_order(B) else _BY_COLUMNS
         lu = superlu.complete(B, **settings)
         if lu is None:
-            any_full_diagonal(A, "LU")  # which raises if the pattern is to blame
+            any_full_diagonal(on_host(self.backend, csr), "LU")  # raises if the pattern is to blame
             row = superlu.row_of_zero_pivot(
                 B, lambda shifted: superlu.complete(shifted, **settings)
             )
@@ -132,12 +134,13 @@ def _suits_symmetric_order(B: Any) -> bool:
 
     A weak diagonal entry fills in time if its row is long, since such rows come late.
     """
-    if B.nnz == 0 or superlu.has_long_lines(B):
+    if not B.data.any() or superlu.has_long_lines(B):
         return False
     entries = np.random.default_rng(0).integers(B.nnz, size=_SAMPLES)
+    entries = entries[B.data[entries] != 0]
     mirrors = B[np.searchsorted(B.indptr, entries, "right") - 1, B.indices[entries]]
     lengths, is_weak = np.diff(B.indptr), abs(B.diagonal()) < _WEAK_BELOW
-    if np.count_nonzero(mirrors) < _SYMMETRIC_FROM * _SAMPLES or is_weak.mean() > 0.4:
+    if np.count_nonzero(mirrors) < _SYMMETRIC_FROM * len(entries) or is_weak.mean() > 0.4:
         return False
     is_late = not is_weak.any() or np.median(lengths[is_weak]) >= _LATE_FROM * np.median(
         lengths[~is_weak]

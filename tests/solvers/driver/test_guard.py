@@ -239,7 +239,8 @@ def test_atol_sets_the_scaled_tolerance_too(device):
 
 @pytest.mark.parametrize("norm", ["guarded", "scaled"])
 def test_a_null_space_with_rows_of_all_sizes(method, norm, device):
-    weights = np.where(np.arange(59) < 5, 1e9, 1.0)
+    # With 1e9, the rounding of b leaves a scaled residual of just about the tolerance.
+    weights = np.where(np.arange(59) < 5, 1e8, 1.0)
     difference = sp.eye_array(59, 60) - sp.eye_array(59, 60, k=1)
     A = sp.csr_array(difference.T @ sp.diags_array(weights) @ difference)
     x = np.sin(np.arange(60.0))
