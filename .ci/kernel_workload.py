@@ -202,6 +202,15 @@ def guard(device: str) -> None:
     _steps(kg.GMRES(unit_rows, preconditioner=kg.AMG(coarse_rows=30), device=device), unit_rows)
 
 
+def sequences(device: str) -> None:
+    A = _complex(kg.gallery.diffusion(_SMALL))
+    solver = kg.GMRES(A, preconditioner=kg.Jacobi(), rtol=0.5, warm_start=2, device=device)
+    for k in range(4):
+        solver.solve(np.cos(k * np.arange(A.shape[0])))
+    parts = sp.block_diag([kg.gallery.neumann((7, 5))] * 3, "csr")
+    _steps(kg.CG(parts, preconditioner=kg.Jacobi(), nullspace="auto", device=device), parts)
+
+
 def graphs(device: str) -> None:
     A = kg.gallery.diffusion(_SMALL)
     for method in _METHODS:
@@ -224,6 +233,7 @@ PARTS: dict[str, Callable[[str], None]] = {
         transposes,
         coupled,
         guard,
+        sequences,
         graphs,
     ]
 }

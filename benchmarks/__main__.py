@@ -38,11 +38,13 @@ def argument_parser() -> argparse.ArgumentParser:
         "--petsc", type=Path, help="an environment with petsc4py, a peer on the CPU"
     )
     parser.add_argument("--matrices", type=Path, help="a folder of real matrices and an index.csv")
-    group = parser.add_argument_group("the applications suite")
+    group = parser.add_argument_group("the suites applications and auto")
     group.add_argument(
         "--hypre", type=Path, metavar="LIBRARY", help="hypre's shared library, a peer"
     )
-    group.add_argument("--systems", nargs="+", choices=cases.ALL, metavar="NAME", help="only these")
+    group.add_argument(
+        "--systems", nargs="+", choices=cases.ALL + cases.COUPLED, metavar="NAME", help="only these"
+    )
     group.add_argument(
         "--cache",
         type=Path,

@@ -15,6 +15,7 @@ from benchmarks import (
     ranks,
     reading,
     scaling,
+    sequence,
     soak,
     speed,
     startup,
@@ -22,7 +23,7 @@ from benchmarks import (
     transfers,
     unaided,
 )
-from benchmarks.contest import coupled
+from benchmarks.contest import auto, coupled
 from benchmarks.contest import suite as contest
 
 
@@ -42,6 +43,8 @@ def available(
     suites = {
         "applications": Suite(lambda _: contest.measure(device, petsc, options)),
         "coupled": Suite(lambda _: coupled.measure(device, petsc, options.cache)),
+        "auto": Suite(lambda _: auto.measure(device, options.names, options.cache)),
+        "sequence": Suite(lambda _: sequence.measure(device)),
         "direct": Suite(partial(direct.measure, device), direct.SYSTEMS),
         "jacobi": solves("jacobi"),
         "factors": (on_gpu or petsc) and solves("factors"),

@@ -10,11 +10,13 @@ from benchmarks import (
     ranks,
     reading,
     scaling,
+    sequence,
     soak,
     startup,
     transfers,
     unaided,
 )
+from benchmarks.contest import auto
 from benchmarks.contest import tables as contest
 from benchmarks.formatting import Row, milliseconds, peak, table, timing, update
 from benchmarks.plans import COLUMNS
@@ -27,6 +29,8 @@ def render(report: dict[str, Any]) -> str:
         "factors": lambda row: _speed(row) | _with_setup(row),
         "factorizations": factorizations.cells,
         "multigrid": _multigrid,
+        "auto": auto.cells,
+        "sequence": sequence.cells,
         "direct": direct.cells,
         "growth": _growth,
         "blocks": blocks.cells,

@@ -148,8 +148,7 @@ def _peer(solve: Callable[[Any, Any], Any], A: Any, b: Any) -> dict[str, Any]:
 
 
 def _without_options(method: str) -> str:
-    name = " + ".join(part.partition("(")[0] for part in method.split(" + "))
-    return f"{name}, complete" if "drop_tol=0" in method else name
+    return " + ".join(part.partition("(")[0] for part in method.split(" + "))
 
 
 def _milliseconds(seconds: float) -> str:

@@ -2,7 +2,7 @@
 
 from krylovgpu import gallery
 from krylovgpu import io as io  # not in __all__, where `import *` would hide Python's own
-from krylovgpu.auto import solve
+from krylovgpu.auto import Auto, solve
 from krylovgpu.errors import (
     ConvergenceWarning,
     DeviceError,
@@ -47,6 +47,7 @@ __all__ = [
     "ILUT",
     "LU",
     "MINRES",
+    "Auto",
     "BiCGStab",
     "BlockDiagonal",
     "BlockIC0",

@@ -1,7 +1,7 @@
 """What a solve returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -64,6 +64,8 @@ class Result:
     method : str
     notes : tuple of str
         Each choice or remedy that was made for the user.
+    choice : Krylov or None
+        From `Auto` and `solve`, the method that gave `x`; ``choice.build(A)`` sets it up again.
     """
 
     x: Any
@@ -77,6 +79,7 @@ class Result:
     device: str
     method: str
     notes: tuple[str, ...] = ()
+    _choose: Callable[[], Any] | None = None  # so that a result that is never asked copies nothing
     _diagnosis: Diagnosis = field(default=Diagnosis())
     _columns: tuple["Result", ...] = field(default=())
     _lanczos: tuple[NDArray[np.float64], ...] = field(default=())  # CG's (ρ, α), for each run
@@ -90,6 +93,16 @@ class Result:
     def columns(self) -> tuple["Result", ...]:
         """One result per right-hand side."""
         return self._columns or (self,)
+
+    @cached_property
+    def choice(self) -> Any:
+        """The `Krylov` that gave `x`, if the method was chosen by `Auto` or `solve`."""
+        return self._choose and self._choose()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without a choice that holds a function or a built object, which may not be copied."""
+        is_plain = getattr(self._choose, "is_plain", True)
+        return vars(self) if is_plain else vars(self) | {"_choose": None, "choice": None}
 
     @cached_property
     def condition_estimate(self) -> float | None:

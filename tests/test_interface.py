@@ -16,6 +16,7 @@ import typer
 
 import krylovgpu as kg
 from krylovgpu import cli, compat, experiments, gallery, io
+from krylovgpu.experiments.config.methods import HINTS
 from krylovgpu.experiments.config.plan import read_plan
 from tests.distributed.test_distributed import run_on_ranks
 from tests.experiments.support import POISSON, STORED
@@ -23,18 +24,23 @@ from tests.support import ROOT
 
 PYTHON = """
 solve
-    (A, b, x0=None, *, solver=None, preconditioner='auto', rtol=None, atol=0.0, maxiter=None,
-        norm='guarded', nullspace=None, dtype=None, device='auto', check=True, callback=None,
-        progress=False)
+    (A, b, x0=None, *, coordinates=None, block_size=None, fields=None, gradient=None, solver=None,
+        preconditioner='auto', rtol=None, atol=0.0, maxiter=None, norm='guarded', nullspace=None,
+        warm_start=0, dtype=None, device='auto', check=True, callback=None, progress=False)
+Auto
+    (A, *, coordinates=None, block_size=None, fields=None, gradient=None, solver=None,
+        preconditioner='auto', rtol=None, atol=0.0, maxiter=None, norm='guarded', nullspace=None,
+        warm_start=0, dtype=None, device='auto', check=True)
 CG MINRES BiCGStab
     (A, *, preconditioner=None, rtol=None, atol=0.0, maxiter=None, norm='guarded', nullspace=None,
-        dtype=None, device='auto', check=True)
-    nullspace=constant
-solve CG MINRES BiCGStab GMRES
+        warm_start=0, dtype=None, device='auto', check=True)
+Auto CG MINRES BiCGStab
+    nullspace=constant nullspace=auto
+solve Auto CG MINRES BiCGStab GMRES
     norm=guarded norm=scaled norm=unscaled
 GMRES
     (A, *, restart=30, flexible=False, **)
-CG MINRES BiCGStab GMRES
+Auto CG MINRES BiCGStab GMRES
     .solve(b, x0=None, *, rtol=None, atol=None, maxiter=None, norm=None, callback=None,
         progress=False, transpose='N')
     .update(A) .as_operator() .shape .dtype .device transpose=N transpose=T transpose=C
@@ -44,7 +50,7 @@ step
     .iteration .residual .x
 Result
     .x .converged .status .iterations .residual .history .setup_seconds .solve_seconds .device
-    .method .notes .columns .condition_estimate .scaled_residual
+    .method .notes .columns .condition_estimate .scaled_residual .choice
     .plot(ax=None, *, against='iterations')
 plot_convergence
     (results, ax=None, *, against='iterations')
@@ -81,7 +87,7 @@ Tridiagonal
     (stride=1) .stride
 AMG
     (near_nullspace=None, block_size=None, *, smoother='auto', sweeps=None, precision='auto',
-        coarse_rows=500, cycle='auto', strength=0.3)
+        coarse_rows=500, cycle='auto', strength=0.3, interleaved='auto')
     .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
     .cycle smoother=auto smoother=chebyshev smoother=l1_jacobi cycle=auto cycle=V cycle=W
 from_pyamg()
@@ -92,7 +98,10 @@ FieldSplit
     (fields='auto', preconditioners='auto', form='auto', schur='auto') .fields .form .schur
     fields=auto form=auto form=diagonal form=triangular schur=auto schur=diagonal schur=commutator
 CPR
-    (block_size=None, pressure=0, *, preconditioners='auto') .block_size .pressure
+    (block_size=None, pressure=0, *, preconditioners='auto', interleaved='auto')
+    .block_size .pressure
+AMG CPR
+    .interleaved interleaved=auto
 AMS
     (gradient=None, coordinates=None, *, preconditioners='auto') .gradient .coordinates
 FieldSplit CPR AMS
@@ -114,7 +123,7 @@ ILU0.build() BlockILU0.build() IC0.build() BlockIC0.build() ILUT.build() LU.buil
 AMG.build() from_pyamg().build()
     .levels .operator_complexity
 rigid_body_modes
-    (coordinates)
+    (coordinates, *, interleaved=True)
 TriangularPlan
     (T, lower=True, unit_diagonal=False, transpose='N', method='auto', device='auto')
     .solve(b) .update(T) .levels .shape .dtype .device
@@ -216,9 +225,11 @@ problem
     file gallery suitesparse pyamg
 file suitesparse pyamg gallery:poisson gallery:neumann gallery:diffusion gallery:anisotropic
 gallery:jumps gallery:helmholtz gallery:elasticity gallery:convection gallery:cloud
-    name rhs solution x0 solvers preconditioners
+    name rhs solution x0 solvers preconditioners coordinates block_size fields gradient
+solver
+    coordinates block_size fields gradient
 config solver
-    rtol atol maxiter norm nullspace dtype check
+    rtol atol maxiter norm nullspace warm_start dtype check
 solver preconditioner
     type name
 solvers
@@ -305,7 +316,7 @@ def objects():
     with pytest.raises(kg.ZeroPivotError) as caught:
         kg.ILU0().build([[0]])
     return {
-        **{name: getattr(kg, name)(A) for name in ["CG", "MINRES", "BiCGStab", "GMRES"]},
+        **{name: getattr(kg, name)(A) for name in ["Auto", "CG", "MINRES", "BiCGStab", "GMRES"]},
         **options,
         "Krylov": krylov,
         **{f"{name}.build()": each.build(A) for name, each in options.items()},
@@ -393,7 +404,8 @@ def yaml_keys():
                 own |= keywords(kg.CG) - {"A", "device"} | (
                     {"solver"} if name == "krylov" else set()
                 )
-            assert choices(**{f"{role}s": {"type": name, "?": 0}}) == found[role] | own
+            own |= found[role] - (set() if name == "auto" else set(HINTS))
+            assert choices(**{f"{role}s": {"type": name, "?": 0}}) == own
     return found
 
 

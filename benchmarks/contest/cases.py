@@ -23,6 +23,8 @@ SOLIDS = ["topology", "bracket-p1", "bracket-p2", "rubber"]
 # BoomerAMG takes hundreds of times as long on the first, and fails on the second.
 WITHOUT_PEERS = ["social", "plate"]
 ALL = [*MODELS, *SCALAR, *SOLIDS, *WITHOUT_PEERS]
+COUPLED = ["stokes", "oseen", "two-phase", "eddy", "helmholtz"]
+APPLICATIONS = [*SCALAR, *SOLIDS, *WITHOUT_PEERS, *COUPLED]
 DEFAULT = {"cuda": ALL, "cpu": [name for name in ALL if name not in MODELS]}
 
 _NONSYMMETRIC = ["convection-128", "cavity"]

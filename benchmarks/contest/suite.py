@@ -41,7 +41,7 @@ def measure(device: str, environment: Path | None, options: Options) -> Iterator
             ranks = numba.config.NUMBA_NUM_THREADS  # as many as we have threads
             peers += [partial(petsc.run, environment, ranks, pc) for pc in petsc.PRECONDITIONERS]
         folder = options.cache or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        names = options.names or cases.DEFAULT[device]
+        names = [name for name in options.names or cases.DEFAULT[device] if name in cases.ALL]
         for case in cases.prepare(names, folder, large=device == "cuda"):
             ours = _ours(device, case)
             if device == "cpu":

@@ -57,7 +57,8 @@ class Account:
         if len(columns) == 1:
             return replace(columns[0], x=self.x, solve_seconds=self._solve_seconds)
         whole = join_columns(columns, self.x, self._solve_seconds)
-        return replace(whole, method=max(columns, key=lambda c: c.iterations).method)
+        hardest = max(columns, key=lambda column: column.iterations)
+        return replace(whole, method=hardest.method, _choose=hardest._choose)
 
 
 def _first_and_last(column: Result) -> tuple[float, float]:

@@ -1,206 +1,202 @@
-"""Which methods to try, and in which order. docs/choosing.md has the same rules as tables.
+"""The methods that are open for one matrix, and what each is expected to cost."""
 
-Candidates are made one at a time, so nothing is spent on those that are never reached.
-"""
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
-
-from krylovgpu.auto import cost
+from krylovgpu.auto import cost, rules
+from krylovgpu.auto.cost import Cost
 from krylovgpu.auto.fixed import Fixed
+from krylovgpu.auto.rules import Reach, Rule
 from krylovgpu.auto.traits import Traits
-from krylovgpu.backends.arrays import Csr
-from krylovgpu.backends.protocol import Backend
-from krylovgpu.errors import ZeroPivotError
 from krylovgpu.operators.built import Built
-from krylovgpu.preconditioners import (
-    AMG,
-    CPR,
-    IC0,
-    ILU0,
-    ILUT,
-    LU,
-    BlockILU0,
-    FieldSplit,
-    Jacobi,
-    Preconditioner,
-    ShiftedLaplacian,
-)
-from krylovgpu.result import Status
+from krylovgpu.preconditioners import CPR, ILUT, LU, FieldSplit, Preconditioner, ShiftedLaplacian
 from krylovgpu.solvers import Krylov
-from krylovgpu.sparse.blocks import detect_block_size
 
-CG, MINRES, BiCGStab, GMRES = map(Krylov, ["cg", "minres", "bicgstab", "gmres"])
-_LONG_GMRES, _FLEXIBLE_GMRES = Krylov("gmres", restart=100), Krylov("gmres", flexible=True)
-_LARGEST_BLOCK = 8
-# Jacobi takes 3 or 4 steps for each point across a mesh, and multigrid costs some 300 of those.
-_MULTIGRID_FROM_POINTS = 70
-# Without symmetry multigrid costs twice as much, and factors in natural order keep up for longer.
-_FACTORS_TO_POINTS = 200
-# Steps in a first round: on Jacobi, about what the next candidate's set-up would cost.
-_FEW_STEPS, _SOME_STEPS, _MANY_STEPS = 60, 300, 1000
+USUAL_DIGITS, _FEWEST_STEPS = 8, 2
+_FLEXIBLE_GMRES = Krylov("gmres", flexible=True)
 
 
-@dataclass(frozen=True)
+class Work(NamedTuple):
+    """What a method is to do, once it has been set up."""
+
+    digits: float
+    solves: int = 1
+    updates: int = 0
+
+
+@dataclass(eq=False)
 class Candidate:
+    """Its options and its estimates are worked out when they are first needed."""
+
+    rule: Rule
     method: Krylov
-    preconditioner: Any
-    steps: int  # in its first round
-    why: str
-    patient: bool = False  # a last resort: it goes on as long as it gains
+    traits: Traits | None  # an operator has none
+    make: Callable[[], Any]
+    pace: float | None = None  # the steps for a digit, once they have been seen
+    hardness: float = 1.0  # how many times as many steps as expected a stronger one took
+    is_out: bool = False
+    has_stalled: bool = False
+
+    @cached_property
+    def preconditioner(self) -> Any:
+        return self.make()
+
+    @cached_property
+    def least_cost(self) -> Cost:
+        if self.traits is None:
+            return Cost(math.inf, math.inf, 0.0)
+        return cost.least_cost(self.traits, self.method.solver, self.rule.kind)
+
+    @cached_property
+    def cost(self) -> Cost | None:
+        if self.traits is None:
+            return self.least_cost
+        return cost.full_cost(self.traits, self.method.solver, self.rule.kind)
+
+    @cached_property
+    def usual_steps(self) -> float:
+        steps = self.rule.steps
+        return steps(self.traits) if steps and self.traits else math.inf
+
+    def seconds(self, work: Work, hardness: float = 1.0) -> float:
+        """With its set-up."""
+        pace = self.pace or self.usual_steps / USUAL_DIGITS * max(hardness, self.hardness)
+        if self.cost is None or pace == math.inf:
+            return math.inf
+        steps = max(pace * work.digits, _FEWEST_STEPS * work.solves)
+        return self.cost.setup + work.updates * self.cost.update + steps * self.cost.step
+
+    def hardness_for(self, other: "Candidate", pace: float) -> float:
+        """What it says of `other` that this one takes so many steps for a digit."""
+        is_telling = other.rule.reach <= self.rule.reach < Reach.EXACT
+        return max(1.0, pace * USUAL_DIGITS / self.usual_steps) if is_telling else 1.0
 
     @property
-    def key(self) -> tuple[object, object]:
+    def name(self) -> str:
         M = self.preconditioner
-        return self.method, repr(M) if isinstance(M, Preconditioner) else id(M)
+        return self.method.solver.__name__ + ("" if M is None else f" + {M!r}")
 
 
-class FallbackSequence:
-    """`csr` is `None` for an operator. Call `record` after each candidate."""
+class Candidates:
+    """`traits` are `None` for an operator."""
 
-    def __init__(self, backend: Backend, csr: Csr | None, traits: Traits, notes: list[str]) -> None:
-        self._backend, self._csr, self._traits = backend, csr, traits
-        self._outcomes: dict[object, Status | None] = {}
-        self._may_be_definite = traits.hermitian and (csr is None or traits.one_signed)
-        self._notes = notes  # it adds what it leaves out
+    def __init__(self, traits: Traits | None, hermitian: bool, fixed: Fixed) -> None:
+        self._traits, self._hermitian, self._fixed = traits, hermitian, fixed
+        self._known: dict[tuple[object, ...], Candidate] = {}
+        self.all = self._gather()
 
-    def record(self, candidate: Candidate, status: Status | None) -> None:
-        """`None` if the set-up failed."""
-        self._outcomes[candidate.key] = status
-        if status is Status.INDEFINITE and isinstance(candidate.preconditioner, Jacobi | IC0):
-            self._may_be_definite = False  # these are definite, so A is not
+    def open(self) -> list[Candidate]:
+        return [each for each in self.all if not each.is_out]
 
-    def candidates(self, fixed: Fixed) -> Iterator[Candidate]:
-        if fixed.has_preconditioner or self._csr is None:
-            candidates = self._methods(fixed.preconditioner)
-        else:
-            candidates = self._preconditioners(self._csr, any_kind=not fixed.needs_hermitian)
-        for candidate in candidates:
-            candidate = replace(candidate, method=fixed.method or candidate.method)
-            if candidate.key not in self._outcomes or (
-                candidate.patient and self._outcomes[candidate.key] is Status.MAX_ITERATIONS
-            ):
-                yield candidate
+    def cheapest(
+        self, work: Work, below: float = math.inf, beside: Candidate | None = None, pace: float = 0
+    ) -> Candidate | None:
+        """Of those that should take under `below` seconds, where `beside` has shown that `pace`."""
+        best = None
+        for each in sorted(self.open(), key=lambda each: each.least_cost.setup):
+            if each.least_cost.setup >= below:
+                break
+            hardness = beside.hardness_for(each, pace) if beside else 1.0
+            if each is not beside and (seconds := each.seconds(work, hardness)) < below:
+                best, below = each, seconds
+        return best
 
-    def _methods(self, M: Any) -> Iterator[Candidate]:
-        seems = "A is" if self._csr else "two products show that A is"
+    def next(self, work: Work) -> Candidate | None:
+        """The cheapest, or else a last resort."""
+        resorts = (each for each in self.open() if each.cost is not None)
+        return self.cheapest(work) or next(resorts, None)
+
+    def learn(self, candidate: Candidate, pace: float) -> None:
+        candidate.pace = pace
+        for each in self.all:
+            each.hardness = max(each.hardness, candidate.hardness_for(each, pace))
+
+    def learn_indefinite(self) -> None:
+        if self._traits:
+            self._traits.was_found_indefinite = True
+            self.all = self._gather()
+
+    def take_over(self, old: "Candidates", current: Candidate) -> Candidate:
+        """Keep what was learnt on a matrix of the same kind. Returns `current` as one of these."""
+        if self._traits and old._traits:
+            self._traits.keep_findings(old._traits)
+        self.all = self._gather()
+        for key, known in old._known.items():
+            new = self._known.get(key)
+            if known is current:
+                make = partial(_same, current.preconditioner)
+                new = new or Candidate(known.rule, known.method, self._traits, make)
+                current, new.preconditioner, self._known[key] = new, make(), new
+            if new:
+                new.pace, new.hardness, new.is_out = known.pace, known.hardness, known.is_out
+        return current
+
+    def left_out(self) -> list[str]:
+        return [
+            f"left out {each.rule.kind.__name__}: it would take too long on a matrix like this"
+            for each in self.open()
+            if each.cost is None
+        ]
+
+    def _gather(self) -> list[Candidate]:
+        """Where the method is fixed, rules that differ in nothing else give one candidate."""
+        found: dict[tuple[object, ...], Candidate] = {}
+        for rule, make in self._rules():
+            method = self._fixed.method or rule.method
+            key = id(method), rule.kind, rule.reach, rule.options
+            if key not in self._known:
+                self._known[key] = Candidate(rule, method, self._traits, make)
+            found[key] = self._known[key]
+        return list(found.values())
+
+    def _rules(self) -> Iterator[tuple[Rule, Callable[[], Any]]]:
+        traits, fixed = self._traits, self._fixed
+        if fixed.has_preconditioner or traits is None:
+            M = fixed.preconditioner
+            for method, why in self._methods(M):
+                yield (
+                    Rule(why, bool, method, type(M), Reach.EXACT, None, takes_hint=True),
+                    partial(_same, M),
+                )
+            return
+        for rule in rules.RULES:
+            is_barred = fixed.needs_hermitian and rule.method.solver not in _HERMITIAN_METHODS
+            if not is_barred and rule.when(traits):
+                yield rule, partial(rule.options, traits) if rule.options else rule.kind
+
+    def _methods(self, M: Any) -> Iterator[tuple[Krylov, str]]:
+        if self._fixed.method:
+            yield self._fixed.method, "it was asked for"
+            return
+        seems = "A is" if self._traits else "two products show that A is"
         is_fixed = (
             M._as_preconditioner().is_fixed if isinstance(M, Built) else not isinstance(M, Krylov)
         )
-        if is_fixed and self._traits.hermitian and not _spoils_symmetry(M):
-            if self._may_be_definite:
-                yield Candidate(CG, M, _MANY_STEPS, f"{seems} Hermitian, and may be definite", True)
-            yield Candidate(MINRES, M, _MANY_STEPS, f"{seems} Hermitian", patient=True)
+        if is_fixed and self._hermitian and not _spoils_symmetry(M):
+            if self._traits is None or self._traits.definite:
+                yield rules.CG, f"{seems} Hermitian, and may be definite"
+            yield rules.MINRES, f"{seems} Hermitian"
         # A user's function may be an inner solve, which changes from step to step.
-        gmres = _FLEXIBLE_GMRES if callable(M) else GMRES
-        yield Candidate(gmres, M, _SOME_STEPS, "it needs no symmetry, and its residual never rises")
+        gmres = _FLEXIBLE_GMRES if callable(M) else rules.GMRES
+        yield gmres, "it needs no symmetry, and its residual never rises"
         if is_fixed:
-            yield Candidate(BiCGStab, M, _MANY_STEPS, "it loses nothing by restarts", patient=True)
-        yield Candidate(_LONG_GMRES, M, _SOME_STEPS, "it restarts less often", patient=True)
+            yield rules.BiCGStab, "it loses nothing by restarts"
+        yield rules.LONG_GMRES, "it restarts less often"
 
-    def _preconditioners(self, csr: Csr, any_kind: bool) -> Iterator[Candidate]:
-        """Without `any_kind`, only Hermitian ones."""
-        traits = self._traits
-        cheap: Iterable[Candidate] = ()
-        if self._may_be_definite:
-            cheap = self._for_definite(csr)
-        elif not traits.hermitian:
-            cheap = self._for_general(csr)
-        last = None
-        for last in cheap:
-            yield last
-            if traits.hermitian and not self._may_be_definite:
-                break
-        if traits.hermitian and not self._may_be_definite and csr.n > cost.SMALL_ROWS:
-            yield self._minres
-        if any_kind:
-            yield from self._with_fill(csr)
 
-        if last and (self._may_be_definite or not traits.hermitian):
-            yield replace(last, steps=_MANY_STEPS, why="nothing stronger is left", patient=True)
-        if traits.hermitian:
-            yield replace(self._minres, steps=_MANY_STEPS, patient=True)
-        else:
-            M = None if traits.diagonal == "with zeros" else Jacobi()
-            why = "it needs no factors"
-            yield Candidate(BiCGStab, M, _MANY_STEPS, why, patient=True)
-            yield Candidate(_LONG_GMRES, M, _SOME_STEPS, why, patient=True)
+_HERMITIAN_METHODS = (rules.CG.solver, rules.MINRES.solver)
 
-    def _for_definite(self, csr: Csr) -> Iterator[Candidate]:
-        sign = self._traits.diagonal
-        yield from self._pointwise_and_multigrid(csr, CG, f"A is Hermitian with a {sign} diagonal")
-        factors = IC0() if sign == "positive" else ILU0()
-        yield Candidate(CG, factors, _SOME_STEPS, "incomplete factors do not depend on smoothness")
 
-    def _for_general(self, csr: Csr) -> Iterator[Candidate]:
-        traits = self._traits
-        if traits.diagonal == "with zeros":
-            if csr.n > cost.SMALL_ROWS and csr.nnz <= cost.MOST_HOST_ENTRIES:
-                why = "A is not Hermitian, and has zeros on its diagonal"
-                yield Candidate(BiCGStab, ILU0(matching=True), _SOME_STEPS, why)
-            return
-        why = "A is not Hermitian"
-        block = detect_block_size(self._backend, csr, _LARGEST_BLOCK)
-        factors = BlockILU0(block) if block > 1 else ILU0()
-        in_natural_order = csr.n < self._backend.multicolor_from_rows
-        if in_natural_order and self._suits_multigrid(csr) and traits.across < _FACTORS_TO_POINTS:
-            yield Candidate(
-                BiCGStab, factors, _SOME_STEPS, f"{why}, and its factors follow the flow"
-            )
-        if traits.dominant:
-            yield from self._pointwise_and_multigrid(csr, BiCGStab, f"{why}, diagonally dominant")
-        elif self._suits_multigrid(csr):
-            yield Candidate(
-                BiCGStab, _multigrid(csr), _FEW_STEPS // 2, f"{why}, large and elliptic"
-            )
-        yield Candidate(BiCGStab, factors, _SOME_STEPS, f"{why}, and its diagonal is full")
-
-    def _pointwise_and_multigrid(self, csr: Csr, method: Krylov, why: str) -> Iterator[Candidate]:
-        traits, amg = self._traits, _multigrid(csr)
-        if csr.n < self._backend.amg_from_rows:
-            yield Candidate(method, Jacobi(), _MANY_STEPS, f"{why}, and small for this device")
-        elif self._suits_multigrid(csr):
-            yield Candidate(method, amg, _FEW_STEPS, f"{why}, large and elliptic")
-        else:
-            yield Candidate(method, Jacobi(), _SOME_STEPS, f"{why}, and seems to need few steps")
-        if traits.one_signed and csr.n > cost.SMALL_ROWS:
-            yield Candidate(method, amg, _FEW_STEPS, "multigrid may remove the smooth error")
-
-    def _suits_multigrid(self, csr: Csr) -> bool:
-        traits = self._traits
-        is_large = csr.n >= self._backend.amg_from_rows and traits.across >= _MULTIGRID_FROM_POINTS
-        return is_large and traits.elliptic and traits.one_signed
-
-    def _with_fill(self, csr: Csr) -> Iterator[Candidate]:
-        try:
-            with self._backend.active():
-                affordable = cost.affordable_factors(self._backend, csr)
-        except ZeroPivotError as error:
-            self._notes.append(f"left out {error}")
-            return
-        if not affordable.incomplete:
-            self._notes.append("left out ILUT: it would take too long on a matrix like this")
-            return
-        why = "A has zeros on its diagonal, and " * (self._traits.diagonal == "with zeros")
-        yield Candidate(GMRES, ILUT(), _FEW_STEPS, f"{why}fill and pivoting suit any matrix")
-        if affordable.complete:
-            yield Candidate(GMRES, LU(), _FEW_STEPS, "complete factors need only a step or two")
-        else:
-            self._notes.append("left out complete factors: they would take too long")
-
-    @property
-    def _minres(self) -> Candidate:
-        M = Jacobi(absolute=not self._traits.one_signed)
-        return Candidate(MINRES, M, _SOME_STEPS, "A is Hermitian, and may be indefinite")
+def _same(options: Any) -> Any:
+    return options
 
 
 def _spoils_symmetry(M: Any) -> bool:
     options = M if isinstance(M, Preconditioner) else getattr(M, "_options", None)
     if isinstance(options, FieldSplit):
         return options.form == "triangular"
-    return isinstance(options, ILUT | CPR | ShiftedLaplacian) or getattr(options, "matching", False)
-
-
-def _multigrid(csr: Csr) -> AMG:
-    return AMG(block_size=csr.block_hint if (csr.block_hint or 0) <= _LARGEST_BLOCK else None)
+    is_pivoted = isinstance(options, ILUT | LU) or getattr(options, "matching", False)
+    return is_pivoted or isinstance(options, CPR | ShiftedLaplacian)

@@ -1,40 +1,111 @@
-"""How much fill is affordable. SuperLU cannot be interrupted, so that is settled beforehand."""
+"""What a method costs, by a model and never by the clock, so that choices repeat."""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from krylovgpu.backends.arrays import Csr
-from krylovgpu.backends.protocol import Backend
-from krylovgpu.sparse.matching import any_full_diagonal, on_host
-
-SMALL_ROWS = 5000  # even dense factors of this size take only seconds
-MOST_HOST_ENTRIES = 10_000_000  # for a matching or ILUT
-# In reverse Cuthill-McKee order. The envelope bounds the work of incomplete factors, and the
-# widest front is about the size of the dense block in complete ones.
-_MOST_ENVELOPE = 400_000_000
-_WIDEST_FRONT = 1500
-
-
-class Affordable(NamedTuple):
-    incomplete: bool
-    complete: bool
+from krylovgpu.auto.physics import FEWEST_ROWS
+from krylovgpu.auto.traits import Traits
+from krylovgpu.preconditioners import (
+    AMG,
+    AMS,
+    CPR,
+    IC0,
+    ILU0,
+    ILUT,
+    LU,
+    FieldSplit,
+    Jacobi,
+    ShiftedLaplacian,
+)
+from krylovgpu.solvers import GMRES, BiCGStab, Solver
 
 
-def affordable_factors(backend: Backend, csr: Csr) -> Affordable:
-    """Raises `ZeroPivotError` if a large matrix is structurally singular."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
+class Effort(NamedTuple):
+    """In the units of `Speeds`: the first two are for a set-up, and the others for a step."""
 
-    if csr.n <= SMALL_ROWS:
-        return Affordable(True, True)
-    if csr.nnz > MOST_HOST_ENTRIES:
-        return Affordable(False, False)
-    A = on_host(backend, csr)
-    graph = A[any_full_diagonal(A, "ILUT")].astype(bool)
-    graph = (graph + graph.T).tocsr()
-    position = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
-    # A row is in the front from its first neighbour's turn until its own.
-    entering = np.minimum.reduceat(position[graph.indices], graph.indptr[:-1])
-    fronts = np.cumsum(np.bincount(entering, minlength=csr.n) - 1)
-    incomplete = bool(fronts.sum() <= _MOST_ENVELOPE)
-    return Affordable(incomplete, incomplete and bool(fronts.max() <= _WIDEST_FRONT))
+    passes: float
+    overhead: float
+    products: float
+    launches: float
+
+
+_EFFORTS: dict[type, Effort] = {
+    type(None): Effort(1, 1, 1, 3),
+    Jacobi: Effort(1, 1, 1, 3),
+    IC0: Effort(3, 2, 2.2, 4),
+    ILU0: Effort(3, 2, 2.2, 4),
+    AMG: Effort(10, 4, 5, 15),
+    FieldSplit: Effort(10, 10, 8, 40),
+    CPR: Effort(13, 10, 10, 40),
+    AMS: Effort(17, 12, 18, 50),
+    ShiftedLaplacian: Effort(13, 6, 10, 30),
+}
+_ROW, _BASIS = 8, 20  # what a row counts for in a product, and in GMRES's orthogonalisation
+_UPDATE_SHARE = 0.6
+_LEVELS = 6  # in both triangles, in natural order, over the root of the rows
+# Seconds on the host, whatever the device. For SuperLU, by the matrix and then by its factors.
+_SUPERLU, _SUPERLU_ROW, _SUPERLU_ENTRY = 4e-3, 2e-6, 0.3e-6
+_FILL_ENTRY, _FILL_OPERATION = 50e-9, 0.2e-9
+_SEARCH, _SEARCH_ENTRY = 0.7e-3, 25e-9
+_BORDER = 12  # dense rows rule out the better ordering, and fill others as pivots
+_USUAL_FILL, _PRODUCTS_A_SUBSTITUTION = 6, 8
+
+MOST_HOST_ENTRIES = 10_000_000  # for a matching, or ILUT
+_MOST_FILL = {LU: (2.5e8, 6e11), ILUT: (1e9, 6e12)}  # entries and operations of complete factors
+
+
+class Cost(NamedTuple):
+    """In seconds."""
+
+    setup: float
+    update: float
+    step: float
+
+
+def least_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost:
+    """With a preconditioner of that class. Only factors with fill may turn out to cost more."""
+    speeds, csr = traits.backend.speeds, traits.csr
+    effort = _EFFORTS.get(kind, _EFFORTS[ILU0])
+    size = (csr.nnz + _ROW * csr.n) * max(traits.dtype.itemsize, 6) / 8
+    setup = effort.passes * size * speeds.setup_entry + effort.overhead * speeds.setup
+    step = effort.products * size * speeds.entry + effort.launches * speeds.launch
+    if kind in (IC0, ILU0) and csr.n < traits.backend.multicolor_from_rows:
+        step += _LEVELS * csr.n**0.5 * speeds.level
+    if solver is BiCGStab:
+        step *= 2
+    if solver is GMRES:
+        step += _BASIS * csr.n * speeds.entry + 4 * speeds.launch
+    if kind not in _MOST_FILL:
+        return Cost(setup, _UPDATE_SHARE * setup, step)
+    setup = _SUPERLU + _SUPERLU_ROW * csr.n + _SUPERLU_ENTRY * csr.nnz + speeds.setup
+    setup *= 1 if kind is LU else 3
+    return Cost(setup, setup, step + _substitution(traits, _USUAL_FILL * csr.nnz))
+
+
+def full_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost | None:
+    """`None` if it is out of reach. For factors with fill, finding out takes some time itself."""
+    least = least_cost(traits, solver, kind)
+    if kind not in _MOST_FILL or traits.n <= FEWEST_ROWS:
+        return least
+    if traits.csr.nnz > MOST_HOST_ENTRIES * (1 if kind is ILUT else 3):
+        return None
+    (entries, operations), (most_entries, most_operations) = traits.fill, _MOST_FILL[kind]
+    if entries > most_entries or operations > most_operations:
+        return None
+    setup = (_FILL_ENTRY * entries + _FILL_OPERATION * operations) * max(
+        traits.dtype.itemsize / 10, 1
+    )
+    if kind is ILUT:
+        return least._replace(setup=least.setup + setup / 5, update=least.setup + setup / 5)
+    setup = max(setup, least.setup) * (_BORDER if traits.bordered else 1)
+    return Cost(setup, setup, max(least.step, _substitution(traits, entries)))
+
+
+def search_seconds(traits: Traits) -> float:
+    """For the null vectors of a matrix's parts."""
+    return _SEARCH + _SEARCH_ENTRY * (traits.csr.nnz + traits.n)
+
+
+def _substitution(traits: Traits, entries: float) -> float:
+    """With fill. The long chains of rows leave a GPU waiting, and SuperLU's own uses one core."""
+    speeds, levels = traits.backend.speeds, 5 * _LEVELS * traits.n**0.5
+    return _PRODUCTS_A_SUBSTITUTION * entries * speeds.entry + levels * speeds.level

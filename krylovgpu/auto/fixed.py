@@ -36,6 +36,27 @@ class Fixed:
             raise InputError(f"give {name} to kg.solve itself, which would override that in solver")
         return cls(Krylov(kind, **own), M, not is_open)
 
+    def settings(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Those keywords of any solver that differ from their defaults, over the method's own."""
+        defaults = Solver._defaults()
+        own = (
+            {k: v for k, v in self.method._options.items() if k in defaults} if self.method else {}
+        )
+        return own | {k: v for k, v in given.items() if not options.is_default(v, defaults[k])}
+
+    def keywords(self) -> dict[str, Any]:
+        """What `read` would make this of."""
+        method, solver = self.method, None
+        if method:
+            own = {k: v for k, v in method._options.items() if k not in Solver._defaults()}
+            solver = partial(method.solver, **own)
+        M = self.preconditioner if self.has_preconditioner else AUTO
+        return {"solver": solver, "preconditioner": M}
+
+    @property
+    def is_whole(self) -> bool:
+        return self.method is not None and self.has_preconditioner
+
     @property
     def needs_hermitian(self) -> str:
         """The name of the method, if it does."""

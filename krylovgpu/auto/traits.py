@@ -1,65 +1,216 @@
-"""What can be learnt of a system in about the time of a few products, on its own device."""
+"""What can be learnt of a matrix in about the time of a few products, on its own device.
 
-from dataclasses import dataclass, replace
-from typing import Literal
+Symmetry and the diagonal are tested in full. The rest comes from samples, and only when a rule
+asks for it; a wrong guess costs time, never the answer.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, Csr, DType, widened
+from krylovgpu.auto import physics
+from krylovgpu.auto.hints import Hints
+from krylovgpu.auto.mesh import Mesh, mesh_of
+from krylovgpu.backends.arrays import Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.inputs.properties import first_asymmetric_entry, only_triangle, take_diagonal
+from krylovgpu.preconditioners.coupled.cells import find_pressure
+from krylovgpu.sparse import algebra
+from krylovgpu.sparse.blocks import detect_block_size, detect_components
+from krylovgpu.sparse.dissection import Fill, dense_from, estimate_fill
+from krylovgpu.sparse.null_vectors import ROUNDING
+from krylovgpu.sparse.sampling import Rows, spread
 
-Diagonal = Literal["positive", "negative", "mixed", "with zeros"]
-
-_SAMPLE_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 10_000, 8, 256
-_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples fall in step with no grid
+LARGEST_BLOCK = 8
+_SAMPLE_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 3000, 32, 128
 # Where rows sum to a larger share of their diagonal, Jacobi needs few steps at any size.
 _ELLIPTIC_ROW_SUM = 0.02
-_DOMINANT_REST = 1.05
-_ROUNDING = 4  # in units of eps: what assembly leaves of a sum that should be zero
+_DOMINANT_REST, _UNEVEN, _NARROW_BAND = 1.05, 100, 16
 
 
-@dataclass(frozen=True)
+class Diagonal(NamedTuple):
+    """How many of its entries are of each kind. An empty row counts as none of them."""
+
+    positive: int
+    negative: int
+    others: int  # with no real part
+    zeros: int
+    empty_rows: int
+
+
+class Cells(NamedTuple):
+    size: int = 1
+    interleaved: bool = True
+
+
 class Traits:
-    hermitian: bool
-    diagonal: Diagonal = "mixed"
-    # These three come from a sample of rows; a wrong guess costs time, never the answer.
-    dominant: bool = False  # the diagonal is about as large as the rest of its row, or larger
-    elliptic: bool = False  # most rows sum to almost nothing, as in diffusion or elasticity
-    across: float = 0  # about how many points the mesh is across, or fewer
-    annihilates_constants: bool = False  # A and Aᴴ both do, to rounding
-    triangle: str = ""  # "lower" or "upper", if the other one holds only zeros
+    """Of a stored matrix, for a solve in `dtype`. Use them inside `backend.active()`."""
+
+    def __init__(self, backend: Backend, csr: Csr, dtype: DType, hints: Hints) -> None:
+        self.backend, self.dtype, self.hints, self.n = backend, dtype, hints, csr.n
+        self.hermitian = csr.nnz == 0 or first_asymmetric_entry(backend, csr) is None
+        self.csr = replace(csr, found_hermitian=self.hermitian)
+        self.diagonal = _count_diagonal(backend, csr)
+        self.was_found_indefinite = False
+
+        count = min(_MOST_ROWS, max(_FEWEST_ROWS, int(_SAMPLE_ENTRIES / max(csr.mean_length, 1))))
+        rows = Rows.of(backend, csr, spread(min(count, csr.n), csr.n), dense_from(csr.n))
+        values = rows.values.astype(widened(csr.dtype))
+        self._largest = largest = np.zeros(len(rows.numbers))
+        np.maximum.at(largest, rows.owners, abs(values))
+        values /= np.maximum(largest, 1e-300)[rows.owners]  # so that no sum overflows
+        self._rows, is_diagonal = rows._replace(values=values), rows.columns == rows.rows
+        sizes = abs(values)
+        self._pivots, self._sizes = rows.sums(sizes * is_diagonal), rows.sums(sizes)
+        self._sums = rows.sums(values.real)
+        if values.dtype.kind == "c":
+            self._sums = self._sums + 1j * rows.sums(values.imag)
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """While an update leaves these alone, the choice of a method still stands."""
+        signs = tuple(map(bool, self.diagonal))
+        return self.hermitian, signs, self.elliptic, bool(self._wave_number), self.floats
+
+    def keep_findings(self, old: "Traits") -> None:
+        """Those that took time, of a matrix on the same pattern."""
+        self.was_found_indefinite = old.was_found_indefinite
+        vars(self).update(
+            {k: v for k, v in vars(old).items() if k in ("mesh", "fill", "curl_curl")}
+        )
 
     @property
     def one_signed(self) -> bool:
-        return self.diagonal in ("positive", "negative")
-
-
-def traits_of(backend: Backend, csr: Csr, dtype: DType) -> tuple[Traits, Csr]:
-    """The traits for a solve in `dtype`, and `csr`, marked if it was found Hermitian."""
-    if csr.nnz == 0:
-        return Traits(hermitian=True, diagonal="with zeros"), csr
-    hermitian = first_asymmetric_entry(backend, csr) is None
-    with np.errstate(all="ignore"):
-        (pivots, sums, sizes), band, is_one_sided = _sample_rows(backend, csr)
-        noise = _ROUNDING * float(np.finfo(dtype).eps)
-        traits = Traits(
-            hermitian,
-            _kind_of_diagonal(backend, csr),
-            dominant=bool(np.mean(sizes <= (1 + _DOMINANT_REST) * pivots) >= 0.95),
-            elliptic=bool(np.mean(sums <= _ELLIPTIC_ROW_SUM * pivots) >= 0.25),
-            across=max(csr.n / band, csr.n ** (1 / 3)),
-            annihilates_constants=bool((sums <= noise * sizes).all())
-            and _rows_sum_to_zero(backend, csr, noise)
-            and (hermitian or _rows_sum_to_zero(backend, backend.transpose(csr), noise)),
-            triangle=only_triangle(backend, csr) if is_one_sided and not hermitian else "",
+        counts = self.diagonal
+        return not (counts.zeros or counts.others) and bool(counts.positive) != bool(
+            counts.negative
         )
-    return traits, replace(csr, found_hermitian=hermitian)
+
+    @property
+    def definite(self) -> bool:
+        """As far as is known."""
+        is_doubtful = self.was_found_indefinite or self.wavelengths >= 1
+        return self.hermitian and self.one_signed and not is_doubtful
+
+    @cached_property
+    def dominant(self) -> bool:
+        """The diagonal is about as large as the rest of its row, or larger."""
+        return _share(self._sizes <= (1 + _DOMINANT_REST) * self._pivots) >= 0.95
+
+    @cached_property
+    def elliptic(self) -> bool:
+        """Many rows sum to almost nothing, as in diffusion or elasticity."""
+        return _share(abs(self._sums) < _ELLIPTIC_ROW_SUM * self._pivots) >= 0.25
+
+    @property
+    def uneven(self) -> bool:
+        """The rows differ widely in size, as under jumps in a coefficient or a graded mesh."""
+        return bool(self._largest.max() > _UNEVEN * self._largest.min())
+
+    @property
+    def narrow(self) -> bool:
+        """The band is so narrow that incomplete factors are nearly complete."""
+        return bool(abs(self._rows.columns - self._rows.rows).max(initial=0) <= _NARROW_BAND)
+
+    @cached_property
+    def floats(self) -> bool:
+        """`A` and its adjoint annihilate the constants, to rounding."""
+        backend, noise = self.backend, ROUNDING * float(np.finfo(self.dtype).eps)
+        is_whole = self._rows.lengths <= dense_from(self.n)
+        if not (self.csr.nnz and (abs(self._sums) <= noise * self._sizes)[is_whole].all()):
+            return False
+        csr = self.csr.astype(widened(self.csr.dtype))
+        for A in [csr] if self.hermitian else [csr, backend.transpose(csr)]:
+            sums, sizes = backend.xp.empty((2, A.n), A.dtype)
+            backend.matrix(A).multiply_with_magnitudes(backend.xp.ones(A.n, A.dtype), sums, sizes)
+            if not (abs(sums) <= noise * sizes.real).all():
+                return False
+        return True
+
+    @cached_property
+    def triangle(self) -> str:
+        """``"lower"`` or ``"upper"``, if the other one holds only zeros."""
+        offsets = (self._rows.columns - self._rows.rows)[self._rows.values != 0]
+        if self.hermitian or ((offsets > 0).any() and (offsets < 0).any()):
+            return ""
+        return only_triangle(self.backend, self.csr)
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        return mesh_of(self.backend, self.csr, self._rows)
+
+    @cached_property
+    def fill(self) -> Fill:
+        return estimate_fill(self.backend, self.csr)
+
+    @cached_property
+    def bordered(self) -> bool:
+        """A few rows are dense, as those of Lagrange multipliers often are."""
+        dense = int((self.backend.xp.diff(self.csr.indptr) > dense_from(self.n)).sum())
+        return 0 < dense < self.n / 100
+
+    @cached_property
+    def saddle(self) -> bool:
+        """A minority of the diagonal is zero or of the other sign, and no cells explain that."""
+        counts = self.diagonal
+        constraints = counts.zeros + min(counts.positive, counts.negative)
+        if not 0 < constraints <= self.n / 2:
+            return False
+        if self.n <= physics.FEWEST_ROWS:
+            return self.hermitian or counts.zeros > 0
+        return self.hermitian or (
+            self.pressure is None and physics.has_symmetric_pattern(self.backend, self.csr)
+        )
+
+    @cached_property
+    def solid(self) -> Cells | None:
+        """The nodes of a solid, whose couplings between components cancel."""
+        if self.one_signed and (found := physics.displacements(self._rows, self.n)):
+            return Cells(*found)
+        return None
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The blocks of the pattern, or those that the user named."""
+        backend, csr, given = self.backend, self.csr, int(self.hints.block_size or 0)
+        found = detect_block_size(backend, csr, LARGEST_BLOCK)
+        if found == 1 and given != 1 and csr.n > physics.FEWEST_ROWS:
+            count = detect_components(backend, csr, [given] if given else range(2, 5))
+            if count > 1:
+                return Cells(count, interleaved=False)
+        return Cells(given if given > 1 else found)
+
+    @cached_property
+    def pressure(self) -> int | None:
+        """Its place in the cells of a reservoir Jacobian."""
+        if self.hermitian or self.n <= physics.FEWEST_ROWS or self.cells.size == 1:
+            return None
+        return find_pressure(self.backend, self.csr, *self.cells)
+
+    @cached_property
+    def _wave_number(self) -> float:
+        if not self.one_signed:
+            return 0.0
+        sign = 1 if self.diagonal.positive else -1
+        return physics.wave_number(sign * self._sums.real, self._pivots, self.csr.dtype)
+
+    @property
+    def wavelengths(self) -> float:
+        """About how many fit across the mesh; 0 unless the rows look like Helmholtz's."""
+        return self._wave_number and self._wave_number * self.mesh.across / (2 * math.pi)
+
+    @cached_property
+    def curl_curl(self) -> bool:
+        is_odd = self.one_signed and not (self.elliptic or self.dominant or self.solid)
+        return is_odd and physics.has_local_null_vectors(self.backend, self.csr)
 
 
-def probe(backend: Backend, function: UserFunction, dtype: DType) -> Traits:
-    """An operator is taken for Hermitian if ``uᴴ(A v) = (A u)ᴴv`` for two random vectors."""
+def seems_hermitian(backend: Backend, function: UserFunction, dtype: DType) -> bool:
+    """Whether ``uᴴ(A v) = (A u)ᴴv`` for two random vectors."""
     xp, wide = backend.xp, widened(dtype)
     u, v = backend.adopt(np.random.default_rng(0).standard_normal((2, function.n)), wide)
     Au, Av = xp.empty((2, function.n), wide)
@@ -67,48 +218,22 @@ def probe(backend: Backend, function: UserFunction, dtype: DType) -> Traits:
     function.apply(backend, v, Av, dtype)
     with np.errstate(all="ignore"):
         gap, size = abs(xp.vdot(u, Av) - xp.vdot(Au, v)), xp.linalg.norm(Av)
-        return Traits(hermitian=bool(gap <= float(np.finfo(dtype).eps) ** 0.5 * size))
+        return bool(gap <= float(np.finfo(dtype).eps) ** 0.5 * size)
 
 
-def product(backend: Backend, csr: Csr, x: Array) -> Array:
-    """By the back end's own kernel, whose sums repeat bit for bit."""
-    y = backend.xp.empty(csr.n, csr.dtype)
-    backend.matrix(csr).bind()(backend.adopt(x, csr.dtype), y)
-    return y
+def _share(mask: np.typing.NDArray[np.bool_]) -> float:
+    return np.count_nonzero(mask) / max(len(mask), 1)
 
 
-def _kind_of_diagonal(backend: Backend, csr: Csr) -> Diagonal:
+def _count_diagonal(backend: Backend, csr: Csr) -> Diagonal:
+    if csr.nnz == 0:
+        return Diagonal(0, 0, 0, 0, csr.n)
     diagonal = take_diagonal(backend, csr)
-    real = diagonal.real
-    if float(real.min()) > 0:
-        return "positive"
-    if float(real.max()) < 0:
-        return "negative"
-    return "mixed" if diagonal.all() else "with zeros"
-
-
-def _sample_rows(backend: Backend, csr: Csr) -> tuple[Array, float, bool]:
-    """Of some rows, on the host: ``|aᵢᵢ|``, ``|Σⱼ aᵢⱼ|`` and ``Σⱼ |aᵢⱼ|``.
-
-    Then their usual band, and whether they are all on one side of the diagonal.
-    """
-    count = min(csr.n, _MOST_ROWS, max(_FEWEST_ROWS, _SAMPLE_ENTRIES * csr.n // csr.nnz))
-    rows = (np.arange(count) * _GOLDEN_RATIO % 1 * csr.n).astype(np.int32)
-    starts, ends = backend.to_host(csr.indptr[backend.adopt(np.stack([rows, rows + 1]))])
-    owners = np.repeat(np.arange(count), ends - starts)
-    positions = backend.adopt(np.arange(len(owners)) + (ends - np.cumsum(ends - starts))[owners])
-    columns, values = (backend.to_host(array[positions]) for array in (csr.indices, csr.values))
-    totals = np.zeros((3, count), widened(csr.dtype))
-    terms = [values * (columns == rows[owners]), values, abs(values)]
-    for total, term in zip(totals, terms, strict=True):
-        np.add.at(total, owners, term.astype(total.dtype))
-    distances = np.sort(np.append(abs(columns - rows[owners]), 1))
-    offsets = (columns - rows[owners])[values != 0]
-    is_one_sided = not (offsets > 0).any() or not (offsets < 0).any()
-    return abs(totals), max(1, int(distances[len(distances) * 9 // 10])), is_one_sided
-
-
-def _rows_sum_to_zero(backend: Backend, csr: Csr, noise: float) -> bool:
-    csr, ones = csr.astype(widened(csr.dtype)), backend.xp.ones(csr.n)
-    sums, sizes = (product(backend, A, ones) for A in (csr, csr.with_values(abs(csr.values))))
-    return bool((abs(sums) <= noise * sizes).all())
+    if float(diagonal.real.min()) > 0:
+        return Diagonal(csr.n, 0, 0, 0, 0)
+    masks = diagonal.real > 0, diagonal.real < 0, diagonal == 0
+    positive, negative, zeros = (int(mask.sum()) for mask in masks)
+    empty = int((backend.xp.diff(csr.indptr) == 0).sum()) if zeros else 0
+    if 0 < zeros - empty < csr.n / 20:  # too few for a pressure; they may hold stored zeros
+        empty = int((algebra.row_sums(backend, csr.with_values(abs(csr.values))) == 0).sum())
+    return Diagonal(positive, negative, csr.n - positive - negative - zeros, zeros - empty, empty)

@@ -1,6 +1,7 @@
 """Arrays, storage and kernels, for the CPU and for CUDA, and the choice between the two."""
 
 from krylovgpu.backends.devices import (
+    assignment,
     choose,
     deliver,
     describe_devices,
@@ -9,4 +10,12 @@ from krylovgpu.backends.devices import (
     limit_cpu_threads,
 )
 
-__all__ = ["choose", "deliver", "describe_devices", "get", "home_of", "limit_cpu_threads"]
+__all__ = [
+    "assignment",
+    "choose",
+    "deliver",
+    "describe_devices",
+    "get",
+    "home_of",
+    "limit_cpu_threads",
+]

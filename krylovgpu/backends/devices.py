@@ -93,3 +93,10 @@ def _cuda(index: int) -> Backend:
     from krylovgpu.backends.cuda.backend import CudaBackend
 
     return CudaBackend(index)
+
+
+def assignment() -> Any:
+    """The module that matches rows to columns, which is work for the host whatever the device."""
+    from krylovgpu.backends.cpu import assignment
+
+    return assignment

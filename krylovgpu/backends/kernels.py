@@ -7,6 +7,8 @@ itself, so sums can be completed across ranks between kernels. `None` for a `dia
 
 from krylovgpu.backends.arrays import Array
 
+SHARES_AT_ONCE = 12  # `Span.shares` takes no more vectors than this, and may write as many sums
+
 
 def file_of(family: type) -> str:
     return family.__name__.lower()
@@ -21,6 +23,16 @@ class Vectors:
     def add_at(self, positions: Array, x: Array, y: Array) -> None: ...
     def share_along(self, q: Array, x: Array, share: Array) -> None: ...
     def remove_share(self, q: Array, share: Array, x: Array, out: Array) -> None: ...
+
+
+class Span:
+    """`vectors` has one in each row, of the widened type."""
+
+    def shares(self, vectors: Array, count: int, x: Array, sums: Array) -> None: ...
+    def add_combination(
+        self, vectors: Array, weights: Array, count: int, x: Array, out: Array
+    ) -> None: ...
+    def reflect(self, vectors: Array, normal: Array, count: int) -> None: ...
 
 
 class Residual:

@@ -208,6 +208,19 @@ class PinnedBuffer(Protocol):
         """Return `array`, in which later kernels will see the values of `buffer`."""
 
 
+class Speeds(NamedTuple):
+    """Rough costs in seconds, by which methods are compared. They are constants, so choices repeat.
+
+    A matrix counts as its entries plus eight for each row, which stand for the vectors.
+    """
+
+    entry: float  # in a step of Jacobi-CG
+    launch: float  # of one kernel in a step
+    level: float  # of a triangular solve, which waits for the level before
+    setup_entry: float  # in the set-up of Jacobi-CG
+    setup: float  # the rest of that set-up
+
+
 class Backend(Protocol):
     """One device. Everything but `name` is used inside `active()`."""
 
@@ -218,7 +231,7 @@ class Backend(Protocol):
     factor_methods: tuple[str, ...]
     multicolor_from_rows: float  # below this, natural order is the faster
     entries_a_launch: int  # a product with so many entries costs as much as starting it
-    amg_from_rows: float  # below this, the set-up of multigrid costs more than it saves
+    speeds: Speeds
 
     def active(self) -> AbstractContextManager[None]:
         """Make this device current, turn its failures into `DeviceError`, and wait for its work."""

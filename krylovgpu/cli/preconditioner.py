@@ -1,25 +1,40 @@
-"""The flags of `krylovgpu solve` that are options of its preconditioner."""
+"""The flags of `krylovgpu solve` that are hints, or options of its preconditioner."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from krylovgpu.auto import AUTO
 from krylovgpu.errors import InputError
+from krylovgpu.experiments.config.methods import HINTS
 from krylovgpu.experiments.config.options import Option, options_of
 from krylovgpu.io import read_matrix, read_vector
 from krylovgpu.preconditioners import BY_NAME
 
 
-def with_options(name: str, flags: Mapping[str, Any]) -> Any:
-    """The options of that name with the flags that were given, or else just the name."""
+def as_keywords(name: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """For `kg.solve`: the options of that name with the flags that were given, or else hints."""
     given = {key: value for key, value in flags.items() if value is not None}
+    takers = {each: set(options_of(kind)) for each, kind in BY_NAME.items()}
+    takers["amg"].add("coordinates")
     for key in given:
-        if name not in (owners := [each for each in BY_NAME if key in options_of(BY_NAME[each])]):
+        owners = [each for each in takers if key in takers[each]]
+        if name not in owners and not (name == AUTO and key in HINTS):
             listed = " and ".join(filter(None, [", ".join(owners[:-1]), owners[-1]]))
-            raise InputError(f"--{key.replace('_', '-')} belongs to {listed}, not to {name}")
-    if not given:
-        return name
-    options = options_of(BY_NAME[name])
-    return BY_NAME[name](**{key: _value(options[key], value) for key, value in given.items()})
+            otherwise = "; with no --preconditioner, it is a hint" if key in HINTS else ""
+            raise InputError(
+                f"--{key.replace('_', '-')} belongs to {listed}, not to {name}{otherwise}"
+            )
+    own = options_of(BY_NAME[name]) if name in BY_NAME else {}
+    values = {key: _value(own.get(key) or HINTS[key], given[key]) for key in given}
+    settings = {key: values.pop(key) for key in given if key in own}
+    return {"preconditioner": BY_NAME[name](**settings) if settings else name, **values}
+
+
+def file_readers(flags: Mapping[str, Any]) -> dict[str, str]:
+    """For each flag that names a file, the Python that reads it."""
+    readers = dict.fromkeys(["fields", "coordinates"], "kg.read_vector")
+    readers |= dict.fromkeys(["schur", "gradient", "mass"], "kg.read_matrix")
+    return {key: f"{reader}({flags[key]!r})" for key, reader in readers.items() if flags[key]}
 
 
 def _value(option: Option, given: Any) -> Any:

@@ -11,10 +11,11 @@ from typing import Annotated, Any, get_args
 import typer
 
 from krylovgpu import auto, solvers
+from krylovgpu.auto.choice import as_python
 from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.cli import outputs
 from krylovgpu.cli.exit_codes import UNSOLVED
-from krylovgpu.cli.preconditioner import with_options
+from krylovgpu.cli.preconditioner import as_keywords, file_readers
 from krylovgpu.errors import ConvergenceWarning, InputError
 from krylovgpu.experiments.names import printable
 from krylovgpu.experiments.records import result_fields
@@ -36,7 +37,7 @@ FactorMethod = StrEnum("FactorMethod", list(get_args(MethodName)))  # type: igno
 FormName = StrEnum("FormName", list(get_args(Form)))  # type: ignore[misc]
 _ANY_SOLVER, _ANY_PRECONDITIONER = SolverName("auto"), PreconditionerName("auto")
 _GUARDED = NormName("guarded")
-_PANEL = "Options of the preconditioner"
+_PANEL = "Hints, and options of the preconditioner"
 
 
 def _one_of(names: type[StrEnum], panel: str | None = None) -> Any:
@@ -66,13 +67,13 @@ def solve(
     method: Annotated[FactorMethod | None, _one_of(FactorMethod, _PANEL)] = None,
     block_size: Annotated[int | None, _its_own("N", "The unknowns of a node or a cell.")] = None,
     pressure: Annotated[int | None, _its_own("N", "cpr: its place in a cell, from 0.")] = None,
-    fields: Annotated[str | None, _its_own("FILE", "field_split: a label for each row.")] = None,
+    fields: Annotated[str | None, _its_own("FILE", "A label for each row.")] = None,
     form: Annotated[FormName | None, _one_of(FormName, _PANEL)] = None,
     schur: Annotated[
         str | None, _its_own("FILE", "field_split: a matrix, or diagonal, commutator or none.")
     ] = None,
-    gradient: Annotated[str | None, _its_own("FILE", "ams: edges by nodes.")] = None,
-    coordinates: Annotated[str | None, _its_own("FILE", "ams: a row for each node.")] = None,
+    gradient: Annotated[str | None, _its_own("FILE", "For curl-curl: edges by nodes.")] = None,
+    coordinates: Annotated[str | None, _its_own("FILE", "A row for each node.")] = None,
     shift: Annotated[float | None, _its_own("NUMBER", "For shifted_laplacian, or ic0.")] = None,
     mass: Annotated[str | None, _its_own("FILE", "shifted_laplacian: with k^2 in it.")] = None,
     preconditioners: Annotated[
@@ -110,7 +111,7 @@ def solve(
     own |= {"fields": fields, "form": form and form.value, "schur": schur, "shift": shift}
     own |= {"gradient": gradient, "coordinates": coordinates, "mass": mass}
     own |= {"preconditioners": preconditioners}
-    settings["preconditioner"] = with_options(preconditioner.value, own)
+    settings |= as_keywords(preconditioner.value, own)
     outputs.check_target("--output", output, outputs.SOLUTION_WRITERS, overwrite)
     outputs.check_target("--plot", plot, FORMATS, overwrite)
 
@@ -119,17 +120,22 @@ def solve(
     if not as_json:
         size = f"{A.shape[0]:,} x {A.shape[1]:,}, {A.nnz:,} entries, {A.dtype}"
         print(f"{matrix}: {size}; right-hand side: {system.right_hand_side}", flush=True)
-    settings["dtype"] = value_type(dtype, A.dtype)
-    b = system.b_for(settings["dtype"])
+    settings["dtype"] = dtype and value_type(dtype, A.dtype)
+    b = system.b_for(value_type(dtype, A.dtype))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         result = auto.solve(A, b, progress=sys.stderr.isatty(), **settings)
 
     error = system.error_in(result.x)
+    choice = as_python(result.choice, file_readers(own))
     if as_json:
-        print(json.dumps(system.fields() | result_fields(result, error), allow_nan=False))
+        shown = system.fields() | result_fields(result, error) | {"choice": choice}
+        print(json.dumps(shown, allow_nan=False))
     else:
-        print(result if error is None else f"{result}\n  error in x {error:.2e}")
+        print(
+            f"{result}\n  choice: {choice}"
+            + ("" if error is None else f"\n  error in x {error:.2e}")
+        )
     for warning in caught:
         print(f"warning: {warning.message}", file=sys.stderr)
     if output:

@@ -12,7 +12,7 @@ from krylovgpu import auto
 from krylovgpu.auto import AUTO
 from krylovgpu.errors import ConvergenceWarning
 from krylovgpu.experiments import records
-from krylovgpu.experiments.config.methods import solver_options
+from krylovgpu.experiments.config.methods import HINTS, solver_options
 from krylovgpu.experiments.config.plan import Case
 from krylovgpu.experiments.config.problems import POSING
 from krylovgpu.experiments.systems import PosedSystem, Posing
@@ -31,6 +31,7 @@ class Bench:
     def load(self, case: Case) -> dict[str, Any]:
         self._system = None
         options = case.problem.arguments()
+        self._hints = {name: options.pop(name) for name in HINTS if name in options}
         posing = Posing(**{name: options.pop(name) for name in POSING if name in options})
         built = case.problem.constructor(**options)
         system = built if isinstance(built, System) else System(built, None)
@@ -42,6 +43,8 @@ class Bench:
         assert system is not None
         own = case.solver.arguments()
         shared = {name: own.pop(name) for name in solver_options() if name in own}
+        if case.preconditioner.target == AUTO:  # a named preconditioner runs as it is written
+            shared |= self._hints | {name: own.pop(name) for name in HINTS if name in own}
         M = case.preconditioner.made()
         # A `Krylov` would fix the preconditioner too, where `auto` is to choose one.
         method = None if case.solver.target == AUTO else partial(case.solver.constructor, **own)

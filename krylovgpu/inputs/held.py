@@ -74,10 +74,14 @@ class HeldMatrix(_Held):
     def on(self, backend: Backend) -> Csr:
         return self._matrix.to_csr(backend)
 
+    def in_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        csr = self.on(backends.get("cpu"))
+        return csr_array((csr.values, csr.indices, csr.indptr), self.shape)
+
     def _numbers(self) -> Array:
-        csr, dense = self.on(backends.get("cpu")), np.zeros(self.shape, self._matrix.dtype)
-        dense[np.repeat(np.arange(csr.n), np.diff(csr.indptr)), csr.indices] = csr.values
-        return dense
+        return self.in_scipy().toarray()
 
 
 class _Rectangular(StoredMatrix):

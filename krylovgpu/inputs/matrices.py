@@ -220,6 +220,12 @@ class CheckedMatrix(StoredMatrix):
     def to_csr(self, backend: Backend) -> Csr:
         return self._csr.mapped(backend.adopt)
 
+    def on_pattern(self, backend: Backend, pattern: Csr) -> Csr:
+        csr = self.to_csr(backend)
+        arrays = SparseArrays("csr", (csr.n, csr.n), csr.values, csr.indptr, csr.indices)
+        fitted = StoredMatrix("A", arrays).on_pattern(backend, pattern)
+        return replace(fitted, found_hermitian=csr.found_hermitian)
+
     def __deepcopy__(self, _: object) -> "CheckedMatrix":
         return self  # nobody writes to it
 

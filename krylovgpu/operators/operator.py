@@ -24,6 +24,7 @@ class Operator(ABC):
     # If its results have single precision only: about their size for an input of 1, in an array.
     single_unit: Array = None
     empty_rows: Array = None  # those that it found empty in its matrix, and leaves at zero
+    can_go_stale = False  # its structure suits the values of its set-up, and updates keep it
     is_recordable = True  # it only launches kernels, always on the same buffers
     takes_blocks = True
     revision = 0  # an update that replaces those buffers raises it, and users then bind anew
@@ -105,6 +106,7 @@ class Composition(Operator):
         self.parts, self.label = parts, "".join(part.label for part in parts)
         self.is_fixed = all(part.is_fixed for part in parts)
         self.rounds = any(part.rounds for part in parts)
+        self.can_go_stale = any(part.can_go_stale for part in parts)
         self.is_recordable = all(part.is_recordable for part in parts)
         self.takes_blocks = all(part.takes_blocks for part in parts)
 

@@ -1,9 +1,12 @@
-"""Projecting away from a few vectors."""
+"""Projecting away from a few vectors, or from many sparse ones."""
 
-from krylovgpu.backends.arrays import Array, DType, widened
+import numpy as np
+
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.kernels import Vectors
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.backends.ranks import Ranks
+from krylovgpu.operators.given import Stored
 from krylovgpu.operators.operator import Operator
 
 
@@ -31,5 +34,35 @@ class Projection(Operator):
                 ranks.total(backend, share)
                 kernels.remove_share(q, share, x, y)
                 x = y
+
+        return apply
+
+
+class SparseProjection(Operator):
+    """As `Projection`, for the orthonormal columns of a sparse Q, on one rank."""
+
+    is_hermitian = True
+
+    def __init__(self, backend: Backend, Q: Csr) -> None:
+        super().__init__(backend, Q.n, Q.dtype)
+        self._spread = Stored(backend, Q)
+        self._gather = Stored(backend, backend.transpose(Q).conjugated())
+
+    def bind(self, width: int = 1, shares: Array = None) -> Apply:
+        gather, spread, subtract = (
+            self._gather.bind(width),
+            self._spread.bind(width),
+            self.backend.xp.subtract,
+        )
+        shares, part = (
+            self._gather.operand(width) if shares is None else shares,
+            self.operand(width),
+        )
+
+        def apply(x: Array, y: Array) -> None:
+            gather(x, shares)
+            spread(shares, part)
+            with np.errstate(all="ignore"):  # the stop rule reports what is not finite
+                subtract(x, part, out=y)
 
         return apply

@@ -12,6 +12,7 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options as checks
 from krylovgpu.inputs.functions import UserFunction
+from krylovgpu.inputs.held import HeldMatrix
 from krylovgpu.inputs.matrices import CheckedMatrix
 from krylovgpu.inputs.vectors import as_array
 from krylovgpu.operators.built import Built
@@ -21,6 +22,7 @@ from krylovgpu.preconditioners.options import Options
 from krylovgpu.preconditioners.supplied import as_options
 from krylovgpu.solvers.driver.limits import Limits
 from krylovgpu.solvers.driver.solver import Solver
+from krylovgpu.solvers.driver.warm_start import MOST_SOLUTIONS
 from krylovgpu.solvers.methods import BY_NAME
 
 PRECONDITIONER_NAMES = ("none", *preconditioners.BY_NAME, "krylov", *BY_NAME)
@@ -73,6 +75,7 @@ class Krylov(Options):
         solver._check_own_options(every)
         Limits(0).overridden(*(every[name] for name in ("rtol", "atol", "maxiter", "norm")))
         checks.flag("check", every["check"])
+        checks.count("warm_start", every["warm_start"], 0, MOST_SOLUTIONS)
         checks.value_type(every["dtype"], np.dtype(np.float32))
         changed = {name: _frozen(name, options[name]) for name in defaults if name in options}
         changed = {name: value for name, value in changed.items() if value != defaults[name]}
@@ -141,8 +144,10 @@ def _frozen(name: str, value: Any) -> Any:
     """A plain value that cannot change, and whose `repr` gives it back."""
     if name == "dtype" and value is not None:
         return np.dtype(value).name
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | HeldMatrix):
         return value
+    if hasattr(value, "tocsr") and len(value.shape) == 2:  # as numbers, it would be dense
+        return HeldMatrix(name, value)
     plain = as_array(name, value).tolist()
     return (
         tuple(tuple(row) if isinstance(row, list) else row for row in plain)

@@ -1,17 +1,21 @@
 """Block structure in a pattern: finding it, and filling the blocks out."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from krylovgpu.backends.arrays import MAX_ENTRIES, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.properties import diagonal_positions
+from krylovgpu.sparse.sampling import Rows, spread
 
 GUESSED_SIZES = range(2, 9)
 _SAMPLE_ROWS = 840  # a multiple of every candidate
 _SAMPLE_ENTRIES, _FEWEST_ROWS = 5000, 120  # long rows need fewer
 # A scalar stencil fills 1 / size of each block that it touches.
 _WELL_FILLED = 0.58
+_SAMPLE_NODES, _LONGEST_SAMPLE = 16, 500
 
 
 def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
@@ -34,6 +38,26 @@ def detect_block_size(backend: Backend, csr: Csr, largest: int) -> int:
         return max(size for size, fill in fills.items() if fill >= 0.98 * best)
     # Large blocks may be sparse inside, yet more than twice as full as a stencil's.
     return max((size for size, fill in fills.items() if fill > max(2 / size, 1 / 3)), default=1)
+
+
+def detect_components(backend: Backend, csr: Csr, sizes: Iterable[int] = GUESSED_SIZES) -> int:
+    """The unknowns of a node, if they are numbered one component after another; else 1."""
+    sizes = [size for size in sizes if size > 1 and csr.n % size == 0 and csr.n > size]
+    if not (sizes and csr.nnz):
+        return 1
+    of_nodes = [
+        spread(_SAMPLE_NODES, csr.n // size)[:, None] + np.arange(0, csr.n, csr.n // size)
+        for size in sizes
+    ]
+    sample = Rows.of(backend, csr, np.concatenate(of_nodes, axis=None), _LONGEST_SAMPLE)
+    first, found = 0, 1
+    for size in sizes:
+        owners, first = sample.owners - first, first + _SAMPLE_NODES * size
+        is_own = (owners >= 0) & (owners < _SAMPLE_NODES * size)
+        keys = owners[is_own] // size * csr.n + sample.columns[is_own] % (csr.n // size)
+        if len(keys) > _WELL_FILLED * len(np.unique(keys)) * size**2:
+            found = size
+    return found
 
 
 def block_graph(backend: Backend, csr: Csr, size: int, with_diagonal: bool = False) -> Csr:

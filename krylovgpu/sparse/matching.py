@@ -1,4 +1,4 @@
-"""Scaling, and a row order that brings large entries to the diagonal; on the host, through SciPy.
+"""Scaling, and a row order that brings large entries to the diagonal; on the host.
 
 The order maximises the product of the diagonal's magnitudes, and the scaling then makes those
 entries the largest: I. S. Duff and J. Koster, "On algorithms for permuting large entries to the
@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, ZeroPivotError
 from krylovgpu.inputs.vectors import first_true
 
 _CENTRING_SWEEPS, _MOST_EQUILIBRATING_SWEEPS, _MOST_DOMINATING_SWEEPS = 6, 20, 100
-# Costs are whole numbers of these steps: on floating-point costs, SciPy's assignment solver can
-# spend minutes on tiny improvements.
+# Costs are whole numbers of these steps, so that many paths are equally short.
 _STEPS_PER_OCTAVE = 16
 _SLACK_OCTAVES = 0.25  # by which an entry may exceed its diagonal; it covers the costs' rounding
 
@@ -67,7 +67,7 @@ def any_full_diagonal(A: Any, user: str) -> Array:
     if A.diagonal().all():
         return np.arange(n, dtype=np.int32)
     columns = _first_choices(A)
-    _augment(A, columns)
+    backends.assignment().any_matching(A.indptr, A.indices, columns)
     if (row := first_true(columns < 0)) is not None:
         row += FIRST_ROW.get()
         raise ZeroPivotError(
@@ -95,30 +95,6 @@ def _first_choices(A: Any) -> Array:
     return columns
 
 
-def _augment(A: Any, columns: Array) -> None:
-    """Give as many rows as possible a column of their own, where −1 stands for none yet.
-
-    It is done by a greatest flow, since SciPy's bipartite matching can take exponential time.
-    """
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import maximum_flow
-
-    n, rows = A.shape[0], _entry_rows(A)
-    source, sink = 2 * n, 2 * n + 1
-    # From rows without a column to columns without a row; a taken entry is walked backwards.
-    taken, free_rows = columns[rows] == A.indices, np.flatnonzero(columns < 0)
-    free_columns = n + np.flatnonzero(np.bincount(columns + 1, minlength=n + 1)[1:] == 0)
-    connections: list[Array] = [
-        np.where(taken, [n + A.indices, rows], [rows, n + A.indices]),
-        [np.full_like(free_rows, source), free_rows],
-        [free_columns, np.full_like(free_columns, sink)],
-    ]
-    tails, heads = np.concatenate(connections, axis=1, dtype=np.int32)
-    network = csr_array((np.ones_like(tails), (tails, heads)), (sink + 1, sink + 1))
-    moved, positions = (maximum_flow(network, source, sink).flow[:n, n:source] > 0).nonzero()
-    columns[moved] = positions
-
-
 def _entry_rows(A: Any) -> Array:
     return np.repeat(np.arange(A.shape[0], dtype=np.int32), np.diff(A.indptr))
 
@@ -139,25 +115,25 @@ def _equilibrate(octaves: Any) -> Array:
 
 
 def _best_order(octaves: Any) -> Array:
-    """The diagonal must be full, which keeps SciPy's own test for a solution linear in time."""
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
-    costs, rows = octaves.copy(), _entry_rows(octaves)
-    costs.data = np.round(_STEPS_PER_OCTAVE * (octaves.data.max() - octaves.data)) + 2
-    costs.data[rows == costs.indices] -= 1  # ties leave rows where they are
+    """The diagonal must be full."""
+    rows = _entry_rows(octaves)
+    costs = np.round(-_STEPS_PER_OCTAVE * octaves.data)
+    costs[rows == octaves.indices] -= 1  # ties leave rows where they are
+    costs -= np.minimum.reduceat(costs, octaves.indptr[:-1])[rows]
+    cheapest = octaves.indices[costs == 0]
     # Often no two rows want the same column, and there is nothing to solve.
-    cheapest = costs.data == np.minimum.reduceat(costs.data, costs.indptr[:-1])[rows]
-    columns = costs.indices[cheapest]
-    if not len(columns) == len(np.unique(columns)) == costs.shape[0]:
-        _, columns = min_weight_full_bipartite_matching(costs)
-    return np.argsort(columns)
+    if len(cheapest) == octaves.shape[0] and np.bincount(cheapest).max() == 1:
+        return np.argsort(cheapest)
+    return np.argsort(
+        backends.assignment().cheapest_matching(octaves.indptr, octaves.indices, costs)
+    )
 
 
 def _dominating_exponents(octaves: Any, widest: float) -> Array:
     """Those that make the diagonal 1, and no other entry much larger.
 
-    They are the assignment's dual solution, which SciPy keeps to itself: shortest distances, found
-    here by Bellman and Ford's sweeps. Long chains could push them out of range, hence `widest`.
+    They are the assignment's dual solution, in its least extreme form: shortest distances, found
+    by Bellman and Ford's sweeps. Long chains could push them out of range, hence `widest`.
     """
     rows, diagonal = _entry_rows(octaves), octaves.diagonal()
     lengths = diagonal[rows] - octaves.data + _SLACK_OCTAVES

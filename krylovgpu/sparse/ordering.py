@@ -8,6 +8,7 @@ from krylovgpu.inputs.properties import first_asymmetric_entry, take_diagonal
 
 # Within a band this narrow, natural-order factors are close to exact.
 _NARROW_BAND = 16
+_LONG_ROW, _LONG_OVER_MEAN = 1000, 20
 # Of a diagonal entry that dominates. The slack keeps rounding out of the decision.
 _STRICT_SHARE, _WEAK_SHARE = 0.999, 1 + 1e-5
 
@@ -53,13 +54,19 @@ def multicolor(backend: Backend, graph: Csr) -> ColorOrder:
 
 
 def reverse_cuthill_mckee(backend: Backend, graph: Csr) -> Array:
+    """Long rows come last. They would widen every band, and SciPy takes quadratic time on them."""
     from scipy.sparse import csgraph, csr_array
 
     if graph.n == 0:
         return graph.indices
     arrays = (np.ones(graph.nnz, bool), *map(backend.to_host, (graph.indices, graph.indptr)))
-    order = csgraph.reverse_cuthill_mckee(csr_array(arrays, (graph.n, graph.n)))
-    return backend.adopt(order, np.dtype(np.int32))
+    links = csr_array(arrays, (graph.n, graph.n))
+    links = links + links.T
+    is_long = np.diff(links.indptr) > max(_LONG_ROW, _LONG_OVER_MEAN * links.nnz / graph.n)
+    short = np.flatnonzero(~is_long)
+    links = links[short][:, short] if is_long.any() else links
+    order = short[csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)]
+    return backend.adopt(np.append(order, np.flatnonzero(is_long)), np.dtype(np.int32))
 
 
 def has_narrow_band(backend: Backend, csr: Csr, block: int) -> bool:

@@ -22,3 +22,13 @@ def stokes(m):
     gradient = sp.vstack(parts, format="csc")[:, 1:] / m
     viscous = sp.block_diag([kg.gallery.poisson((m - 1, m)), kg.gallery.poisson((m, m - 1))])
     return sp.block_array([[viscous, gradient], [gradient.T, None]], format="csr")
+
+
+def candidates(result):
+    return [note for note in result.notes if note.startswith("candidate ")]
+
+
+def by_components(A, size):
+    """Numbered one component after another; and the old number of each row."""
+    order = np.arange(A.shape[0]).reshape(-1, size).T.ravel()
+    return sp.csr_array(A)[order][:, order], order

@@ -10,14 +10,15 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyamg.gallery import load_example
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse.linalg import LinearOperator, splu
 
 import krylovgpu as kg
 from benchmarks.unaided import real_systems
 from krylovgpu import backends, gallery
 from krylovgpu.auto import cost
 from krylovgpu.backends.arrays import Csr
-from tests.auto.support import rescaled, shuffled, stokes
+from krylovgpu.sparse.dissection import estimate_fill
+from tests.auto.support import candidates, rescaled, shuffled, stokes
 from tests.solvers.test_properties import spectrum_matrix
 from tests.support import (
     assert_close,
@@ -30,38 +31,31 @@ from tests.support import (
     tridiagonal,
 )
 
+COMPLETE = "GMRES(restart=30) + LU"
 MASS = tridiagonal(80, 1, 4, 1)
 # It defeats Jacobi and ILU0: central differences, with almost no diffusion.
 WINDY = sp.csr_array(sp.kronsum(tridiagonal(20, -1001, 2, 999), tridiagonal(20, -501, 2, 499)))
-# How to make each, and how the method that solves it begins where multigrid pays from 2,000 rows.
+# How to make each, and how the method that solves it on the CPU begins.
 SYSTEMS = {
     "small diffusion": (lambda: gallery.diffusion((20, 20)), "CG + Jacobi"),
-    "large diffusion": (lambda: gallery.diffusion((80, 80)), "CG + AMG"),
-    "as many rows in a cube": (lambda: gallery.diffusion((19, 19, 19)), "CG + Jacobi"),
-    "negative definite": (lambda: -gallery.diffusion((80, 80)), "CG + AMG"),
+    "large diffusion": (lambda: gallery.diffusion((100, 100)), "CG + AMG"),
+    "as many rows in a cube": (lambda: gallery.diffusion((22, 22, 22)), "CG + Jacobi"),
+    "negative definite": (lambda: -gallery.diffusion((100, 100)), "CG + AMG"),
     "mass": (lambda: sp.kron(MASS, MASS), "CG + Jacobi"),
     "short time step": (lambda: gallery.poisson((80, 80)) + sp.eye_array(6400), "CG + Jacobi"),
     "badly scaled": (lambda: rescaled(gallery.poisson((20, 20)), 5, hermitian=True), "CG + Jacobi"),
-    "pure Neumann": (lambda: gallery.neumann((80, 80)), "CG + AMG"),
+    "pure Neumann": (lambda: gallery.neumann((100, 100)), "CG + AMG"),
+    "chain": (lambda: gallery.poisson(6000), "CG + IC0"),
     "convection": (lambda: sp.kronsum(*[tridiagonal(80, -2, 3, -1)] * 2), "BiCGStab + ILU0"),
-    "wide convection": (lambda: sp.kronsum(*[tridiagonal(210, -2, 3, -1)] * 2), "BiCGStab + AMG"),
+    "wide convection": (lambda: sp.kronsum(*[tridiagonal(350, -2, 3, -1)] * 2), "BiCGStab + AMG"),
     "recirculation": (lambda: load_example("recirc_flow")["A"], "BiCGStab + ILU0"),
-    "strong wind": (lambda: WINDY, "GMRES(restart=30) + ILUT"),
-    "Helmholtz": (lambda: gallery.helmholtz((30, 30), damping=0).real, "GMRES(restart=30) + ILUT"),
-    "saddle point": (lambda: stokes(12), "GMRES(restart=30) + ILUT"),
-    "shuffled": (lambda: rescaled(shuffled(gallery.convection(8)), 5), "GMRES(restart=30) + ILUT"),
-    "large shuffled": (lambda: shuffled(gallery.convection(18)), "BiCGStab + ILU0"),
+    "strong wind": (lambda: WINDY, COMPLETE),
+    "Helmholtz": (lambda: gallery.helmholtz((30, 30), damping=0).real, COMPLETE),
+    "saddle point": (lambda: stokes(12), COMPLETE),
+    "shuffled": (lambda: rescaled(shuffled(gallery.convection(8)), 5), COMPLETE),
+    "large shuffled": (lambda: shuffled(gallery.convection(22)), "BiCGStab + ILU0"),
 }
-
-
-@pytest.fixture
-def device(device, monkeypatch):
-    monkeypatch.setattr(backends.get(device), "amg_from_rows", 2000)
-    return device
-
-
-def candidates(result):
-    return [note for note in result.notes if note.startswith("candidate ")]
+pytestmark = pytest.mark.usefixtures("cpu_speeds")
 
 
 def image(A):
@@ -100,6 +94,10 @@ def test_the_method_suits_the_matrix_and_can_be_written_out(name, device):
     solver, M = (eval(text, vars(kg) | {"partial": partial}) for text in (solver, M))
     direct = solver(A, preconditioner=M, device=device).solve(b)
     assert (direct.converged, direct.method) == (True, result.method)
+    assert eval(repr(result.choice), vars(kg)) == result.choice
+    again = result.choice.build(A).solve(b)
+    assert (again.converged, again.method) == (True, result.method)
+    assert len(candidates(result)) > 1 or again.x.tobytes() == result.x.tobytes()
 
 
 def test_the_account_covers_every_candidate(device):
@@ -122,7 +120,7 @@ def test_a_candidate_goes_on_from_the_best_x_so_far(device):
     result = kg.solve(A, image(A), maxiter=300, **watched)
     assert len(candidates(result)) == 2
     handed_over = iterates[int(re.search(r"after (\d+) steps", candidates(result)[0])[1]) - 1]
-    second = kg.CG(A, preconditioner=kg.IC0(), device=device).solve(image(A), handed_over)
+    second = result.choice.build(A).solve(image(A), handed_over)
     assert result.x.tobytes() == second.x.tobytes()
 
 
@@ -133,8 +131,8 @@ def test_columns_fall_back_only_as_far_as_they_need(device):
     assert type(result.x) is type(on(device, B))
     assert_close(result.x, np.linalg.solve(A.toarray(), B), 1e-6)
     assert [column.iterations for column in result.columns] == [result.iterations, 0, 1]
-    assert ["ILUT" in column.method for column in result.columns] == [True, False, False]
-    assert "ILUT" in result.method
+    assert ["LU()" in column.method for column in result.columns] == [True, False, False]
+    assert result.choice.preconditioner == kg.LU() != result.columns[2].choice.preconditioner
 
 
 @pytest.mark.parametrize("kind", ["definite", "indefinite", "general"])
@@ -152,23 +150,24 @@ def test_dense_matrices_and_operators_of_every_type(kind, form, dtype, device):
 
 
 def test_where_fill_is_unaffordable_cheap_methods_go_on(device, monkeypatch):
-    monkeypatch.setattr(cost, "SMALL_ROWS", 100)
-    monkeypatch.setattr(cost, "_MOST_ENVELOPE", 1000)
-    A = rescaled(stokes(40), 2, hermitian=True)
+    monkeypatch.setattr(cost, "MOST_HOST_ENTRIES", 1000)
+    signs = sp.diags_array(np.resize([1, 1, -1], 6400))
+    A = rescaled(2.3 * signs + 0.5 * (gallery.poisson((80, 80)) - 4 * sp.eye_array(6400)), 2, True)
     b = random_values(A.shape[0], "float64")
     result = kg.solve(A, b, device=device)
     assert residual(A, result.x, b) <= 1e-8
-    assert result.method == "MINRES + Jacobi(absolute=True)"
+    assert "LU" not in " ".join(candidates(result))
+    singular = sp.block_diag([shuffled(gallery.convection(18)), np.ones((2, 2))])
+    result = failing(singular, random_values(5834, "float64"), device=device)
     assert any(note.startswith("left out ILUT") for note in result.notes)
 
 
-def test_a_volume_affords_less_fill_than_a_plane_with_more_rows():
-    backend = backends.get("cpu")
-    plane, volume = (
-        cost.affordable_factors(backend, Csr(A.indptr, A.indices, A.data))
-        for A in map(gallery.poisson, [(400, 400), (48, 48, 48)])
-    )
-    assert (plane.complete, volume.complete, volume.incomplete) == (True, False, True)
+@pytest.mark.parametrize("shape", [(150, 150), (20, 20, 20), (60, 60, 3)])
+def test_the_estimate_of_complete_factors_is_near_superlus(shape):
+    A = gallery.diffusion(shape)
+    estimate = estimate_fill(backends.get("cpu"), Csr(A.indptr, A.indices, A.data))
+    lu = splu(A.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    assert 0.5 < estimate.entries / lu.nnz < 2
 
 
 @pytest.mark.parametrize(
@@ -237,7 +236,7 @@ def test_a_given_null_space_is_used_and_checked(device):
     [
         rescaled(gallery.neumann((15, 15)), 1),
         rescaled(gallery.neumann((15, 15)), 1, hermitian=True),
-        sp.block_diag([gallery.convection(6), sp.csr_array((1, 1))]),
+        sp.block_diag([gallery.convection(6), np.array([[1, 2], [0, 0]])]),
         sp.csr_array((3, 3)),
     ],
     ids=["general", "Hermitian", "an empty row", "zero"],
@@ -256,7 +255,7 @@ def test_an_unreachable_tolerance_tries_no_more(device):
     result = failing(tridiagonal(400).astype("float32"), b, rtol=1e-6, device=device)
     assert result.status == "stagnated"
     assert "level of rounding" in " ".join(result.notes)
-    assert "ILUT" not in " ".join(result.notes)
+    assert "LU" not in " ".join(result.notes)
 
 
 def test_maxiter_and_callbacks_end_the_whole_solve(device):

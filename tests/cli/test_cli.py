@@ -48,7 +48,7 @@ def test_a_factorisation_takes_its_method(krylovgpu):
 
 def test_the_method_is_chosen_by_default(krylovgpu, tmp_path):
     write_matrix(tmp_path / "swap.mtx", np.array([[0, 1], [2, 0]]))
-    for matrix, method in [(PLATE, "CG + "), ("swap.mtx", "GMRES(restart=30) + ILUT()")]:
+    for matrix, method in [(PLATE, "CG + "), ("swap.mtx", "GMRES(restart=30) + LU()")]:
         result = json.loads(krylovgpu("solve", matrix, "--json").stdout)
         assert result["method"].startswith(method)
         assert result["error_in_x"] < 1e-4

@@ -33,7 +33,7 @@ def test_a_run_holds_the_result_that_python_gives(run):
     saved = json.loads(Path("out/results.json").read_text(), parse_constant=pytest.fail)
     record = saved["runs"][1]
     public = {name for name in dir(expected) if not name.startswith("_")}
-    assert public - set(record) == {"x", "plot"}
+    assert public - set(record) == {"x", "plot", "choice"}
     assert (record["method"], record["history"]) == (expected.method, expected.history.tolist())
     assert record["error_in_x"] == pytest.approx(np.linalg.norm(expected.x - x) / np.linalg.norm(x))
     assert record["solve_seconds"] == sorted(record["all_solve_seconds"])[1]

@@ -182,7 +182,7 @@ def test_input_is_checked_once_however_many_candidates_are_tried(device, monkeyp
         check = getattr(backend, name)
         monkeypatch.setattr(backend, name, lambda *a, n=name, f=check: calls.append(n) or f(*a))
     indefinite = kg.gallery.poisson((20, 20))
-    indefinite.setdiag(3)
+    indefinite.setdiag(np.resize([4, 2], 400))
     result = kg.solve(indefinite, B, device=device)
     assert sum(note.startswith("candidate") for note in result.notes) > 1
     assert calls == ["is_canonical", "first_asymmetry"]

@@ -33,6 +33,7 @@ from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
     FactorPlan,
     Family,
+    Speeds,
     TriangularSolver,
     exhaustion,
 )
@@ -104,7 +105,7 @@ class CpuBackend:
     # A few threads find enough parallel work in natural order, which needs fewer steps.
     multicolor_from_rows = math.inf
     entries_a_launch = 10_000
-    amg_from_rows: float = 2_000
+    speeds = Speeds(entry=0.5e-9, launch=3e-6, level=0, setup_entry=9e-9, setup=0.7e-3)
 
     finite_test = staticmethod(FiniteTest)
     permute = staticmethod(permuting.permute)

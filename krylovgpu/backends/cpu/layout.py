@@ -9,7 +9,7 @@ In a *window* of rows that has no run, the rows are stored by their length. The 
 foresees where each ends, which on short, uneven rows halves the time of a product.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,6 +87,9 @@ def _find_runs(chunks: Rows, indptr: Array, indices: Array, lengths: Array) -> N
             first = row
 
 
+_signed: Any = np.int64  # Numba makes a float of a sum of signed and unsigned numbers
+
+
 @serial
 def _sort_windows(indptr: Array, run_lengths: Array, order: Array) -> bool:
     """By counting. Returns whether it sorted any."""
@@ -95,8 +98,8 @@ def _sort_windows(indptr: Array, run_lengths: Array, order: Array) -> bool:
         rows = range(first, min(first + WINDOW_ROWS, len(order)))
         starts[:], starts[0], changes = 0, first, 0
         for row in rows:
-            end_of_run = row + np.int64(run_lengths[row]) if run_lengths[row] else end_of_run
-            length = min(np.int64(indptr[row + 1] - indptr[row]), _LENGTHS_TOLD_APART)
+            end_of_run = row + _signed(run_lengths[row]) if run_lengths[row] else end_of_run
+            length = min(_signed(indptr[row + 1] - indptr[row]), _LENGTHS_TOLD_APART)
             starts[length + 1] += 1
             changes += row > first and length != indptr[row] - indptr[row - 1]
         if end_of_run > first or 8 * changes < WINDOW_ROWS:
@@ -104,7 +107,7 @@ def _sort_windows(indptr: Array, run_lengths: Array, order: Array) -> bool:
         for length in range(1, len(starts)):
             starts[length] += starts[length - 1]
         for row in rows:
-            length = min(np.int64(indptr[row + 1] - indptr[row]), _LENGTHS_TOLD_APART)
+            length = min(_signed(indptr[row + 1] - indptr[row]), _LENGTHS_TOLD_APART)
             order[starts[length]], has_sorted = row, True
             starts[length] += 1
     return has_sorted

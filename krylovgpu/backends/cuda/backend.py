@@ -36,6 +36,7 @@ from krylovgpu.backends.protocol import (
     Factorizer,
     FactorPlan,
     Family,
+    Speeds,
     TriangleLayout,
     TriangularSolver,
     exhaustion,
@@ -53,7 +54,7 @@ class CudaBackend:
     factor_methods: tuple[str, ...] = ("cusparse", "native")
     multicolor_from_rows: float = 20_000
     entries_a_launch = 750_000
-    amg_from_rows: float = 400_000
+    speeds = Speeds(entry=3.6e-12, launch=5e-6, level=0.5e-6, setup_entry=22e-12, setup=1.2e-3)
 
     pinned_buffer = staticmethod(PinnedBuffer)
     finite_test = staticmethod(FiniteTest)

@@ -4,6 +4,7 @@ import re
 from importlib.resources import files
 
 from krylovgpu.backends.arrays import DType
+from krylovgpu.backends.kernels import SHARES_AT_ONCE
 from krylovgpu.backends.protocol import Outcome
 
 THREADS = 256
@@ -19,6 +20,7 @@ def source(family: str, dtype: DType, **defines: object) -> str:
         "IS_COMPLEX": int(dtype.kind == "c"),
         "THREADS": THREADS,
         "MONITOR_WORDS": MONITOR_WORDS,
+        "SHARES_AT_ONCE": SHARES_AT_ONCE,
         "WIDTH": 1,
         **defines,
     }

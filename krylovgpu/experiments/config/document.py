@@ -84,20 +84,23 @@ class Node:
             raise self.error(f"expected {what}, not {self.shown()}.")
         return self.text
 
-    def as_name(self, what: str, valid: Collection[str]) -> str:
-        """One of `valid`, in whatever letter case it was typed."""
+    def as_name(self, what: str, valid: Collection[str], elsewhere: Collection[str] = ()) -> str:
+        """One of `valid`, in any letter case. A name that is valid `elsewhere` is no typo."""
         given = self.as_text(f"the name of a {what}")
         for name in valid:
             if name.casefold() == given.casefold():
                 return name
         hint = f" Write a list as [{given[:200]}]." if "," in given else suggestion(given, valid)
+        hint *= given.casefold() not in elsewhere
         raise self.error(
             f"unknown {what} {self.shown()}.{hint} The choices are {', '.join(valid)}."
         )
 
-    def allow_keys(self, owner: str, valid: Collection[str]) -> None:
+    def allow_keys(
+        self, owner: str, valid: Collection[str], elsewhere: Collection[str] = ()
+    ) -> None:
         for key, _ in (self.entries or {}).values():
-            key.as_name(f"key for {owner}:", valid)
+            key.as_name(f"key for {owner}:", valid, elsewhere)
 
 
 def read_document(path: Path) -> Node:

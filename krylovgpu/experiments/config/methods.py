@@ -5,7 +5,8 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from krylovgpu import preconditioners, solvers
-from krylovgpu.auto import AUTO
+from krylovgpu.auto import AUTO, Auto
+from krylovgpu.auto.hints import Hints
 from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.experiments.config.document import Node
 from krylovgpu.experiments.config.options import Option, options_of
@@ -17,6 +18,9 @@ MOST_NESTED = 8  # entries inside one another
 _SET_BY_THE_EXPERIMENT = ("A", "preconditioner", "device")
 _TYPE_NAME: Any = Literal[tuple(dtype.name for dtype in VALUE_TYPES)]
 _DTYPE = Option("dtype", _TYPE_NAME | None, None)
+HINTS = {
+    name: options_of(Auto)[name] for name in ("coordinates", "block_size", "fields", "gradient")
+}
 _INNER = {"preconditioner": Option("preconditioner", Options | None, None)}
 
 
@@ -32,11 +36,12 @@ def read_solvers(node: Node, shared: Mapping[str, Swept]) -> Iterator[Sweep]:
     by_name = {AUTO: solvers.Solver, **solvers.BY_NAME}
     for entry in node.each():
         for name in _types(entry, "solver", by_name):
-            options = solver_options(by_name[name])
+            options = solver_options(by_name[name]) | (HINTS if name == AUTO else {})
             entry.allow_keys(name, ["type", "name", *options])
             given = inherited | read_options(entry, options)
             in_order = {option: given[option] for option in options if option in given}
-            yield Sweep(entry, "type", name, name, by_name[name], options, in_order)
+            kind = _any_solver if name == AUTO else by_name[name]
+            yield Sweep(entry, "type", name, name, kind, options, in_order)
 
 
 def read_preconditioners(node: Node, level: int = 1) -> list[Sweep]:
@@ -58,6 +63,12 @@ def read_preconditioners(node: Node, level: int = 1) -> list[Sweep]:
                 given = read_options(entry, options, read_nested)
                 sweeps.append(Sweep(entry, "type", name, name, kind, options, given))
     return sweeps
+
+
+def _any_solver(block_size: int | None = None, **options: Any) -> None:
+    """It only judges the values, of which arrays are left out."""
+    Hints(block_size=block_size)
+    solvers.Krylov(**options)
 
 
 def _no_preconditioner() -> None:

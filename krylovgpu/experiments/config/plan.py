@@ -22,6 +22,7 @@ from krylovgpu.experiments.config.sweeps import (
     read_options,
 )
 from krylovgpu.experiments.records import identity
+from krylovgpu.solvers import GMRES
 
 MOST_RUNS = 100_000
 
@@ -104,7 +105,7 @@ class _Reader:
             )
         self._root = root
         self._shared_options = methods.solver_options()
-        root.allow_keys("a config", [*_KEYS, *self._shared_options])
+        root.allow_keys("a config", [*_KEYS, *self._shared_options], methods.solver_options(GMRES))
         self._shared = read_options(root, self._shared_options)
         self._devices = self._read_devices()
         self._repeats, self._seed = self._count("repeats", least=1), self._count("seed", least=0)

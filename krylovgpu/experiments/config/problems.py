@@ -14,15 +14,17 @@ from typing import Any
 from scipy.sparse import sparray
 
 from krylovgpu import gallery
+from krylovgpu.auto.hints import Hints
 from krylovgpu.errors import InputError
 from krylovgpu.experiments import systems
 from krylovgpu.experiments.config.document import Node
+from krylovgpu.experiments.config.methods import HINTS
 from krylovgpu.experiments.config.options import REQUIRED, DataFile, options_of, spellings
 from krylovgpu.experiments.config.sweeps import Choice, Sweep, call_label, read_options
 from krylovgpu.experiments.names import printable
 from krylovgpu.io import read_system, suitesparse
 
-POSING = options_of(systems.Posing)
+POSING = options_of(systems.Posing) | HINTS  # what every problem takes
 
 _SOURCES = ("file", "gallery", "suitesparse", "pyamg")
 _KEYS = ("name", "solvers", "preconditioners")
@@ -150,6 +152,7 @@ def _sizes(problem: Choice) -> dict[str, Any]:
 def _check(problem: Choice) -> None:
     if "rhs" in problem.options and "solution" in problem.options:
         raise InputError("solution and rhs each set the right-hand side; give one of them")
+    Hints(block_size=problem.options.get("block_size"))
     if problem.key != "gallery":
         return
     options = {name: value for name, value in problem.options.items() if name not in POSING}

@@ -10,7 +10,7 @@ from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr, narrowed, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
-from krylovgpu.inputs.options import natural_type, refuse_complex
+from krylovgpu.inputs.options import flag, natural_type, refuse_complex
 from krylovgpu.inputs.vectors import Vectors, as_array, copied, first_true
 
 _NAME = "near_nullspace"
@@ -53,13 +53,15 @@ def constant_modes(backend: Backend, n: int, block: int) -> Array:
     return backend.xp.tile(backend.xp.eye(block), (n // block, 1))
 
 
-def rigid_body_modes(coordinates: ArrayLike) -> Array:
+def rigid_body_modes(coordinates: ArrayLike, *, interleaved: bool = True) -> Array:
     """The translations and rotations of a solid, as the `near_nullspace` of `AMG`.
 
     Parameters
     ----------
     coordinates : array of shape (nodes, 2) or (nodes, 3)
         Unknown ``d * node + axis`` must be the displacement of that node along that axis.
+    interleaved : bool
+        `False` if that displacement is unknown ``nodes * axis + node`` instead.
 
     Returns
     -------
@@ -94,6 +96,8 @@ def rigid_body_modes(coordinates: ArrayLike) -> Array:
         for column, (first, second) in enumerate(planes, start=dimensions):
             modes[:, first, column] -= axes[second]
             modes[:, second, column] += axes[first]
+        if not flag("interleaved", interleaved):
+            modes = modes.swapaxes(0, 1)
         modes = modes.reshape(nodes * dimensions, -1)
         if not given.can_return(dtype):
             modes = modes.astype(narrowed(dtype))

@@ -20,6 +20,8 @@ from krylovgpu.preconditioners.built import BuiltPreconditioner
 class Multigrid(Operator):
     """`settings` have their smoother filled in. With `frozen`, updates pass it by."""
 
+    can_go_stale = True
+
     def __init__(
         self,
         backend: Backend,
@@ -87,15 +89,19 @@ class BuiltMultigrid(BuiltPreconditioner):
         The entries of the matrices on all levels, over those of `A`.
     """
 
-    _operator: Multigrid
+    @property
+    def _sizes(self) -> list[tuple[int, int]]:
+        multigrid = self._operator.unpermuted()[1]
+        assert isinstance(multigrid, Multigrid)
+        return multigrid.hierarchy.sizes
 
     @property
     def levels(self) -> int:
-        return len(self._operator.hierarchy.sizes)
+        return len(self._sizes)
 
     @property
     def operator_complexity(self) -> float:
-        entries = [entries for _, entries in self._operator.hierarchy.sizes]
+        entries = [entries for _, entries in self._sizes]
         return sum(entries) / entries[0] if entries[0] else 1.0
 
     def __repr__(self) -> str:
@@ -105,6 +111,6 @@ class BuiltMultigrid(BuiltPreconditioner):
             f"operator complexity {self.operator_complexity:.2f}",
             f"  level {'rows':>12} {'entries':>14}",
         ]
-        for depth, (rows, entries) in enumerate(self._operator.hierarchy.sizes):
+        for depth, (rows, entries) in enumerate(self._sizes):
             lines.append(f"  {depth:>5} {rows:>12,} {entries:>14,}")
         return "\n".join(lines) + ">"

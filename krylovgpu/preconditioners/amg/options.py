@@ -5,11 +5,12 @@ from typing import Any, Literal, get_args
 
 from numpy.typing import ArrayLike
 
-from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import first_asymmetric_entry
+from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.coarsening import SmoothedAggregation
 from krylovgpu.preconditioners.amg.finest import ByBlocks, ByComponents, Finest
@@ -17,11 +18,18 @@ from krylovgpu.preconditioners.amg.hierarchy import Hierarchy
 from krylovgpu.preconditioners.amg.imported import ImportedLevels
 from krylovgpu.preconditioners.amg.modes import Modes, constant_modes
 from krylovgpu.preconditioners.amg.multigrid import BuiltMultigrid, Multigrid
-from krylovgpu.preconditioners.amg.nodes import settle_nodes
+from krylovgpu.preconditioners.amg.nodes import Nodes, settle_nodes
 from krylovgpu.preconditioners.block_size import check_block_size
+from krylovgpu.preconditioners.by_nodes import (
+    Interleaved,
+    check_interleaved,
+    node_by_node,
+    separate_components,
+)
 from krylovgpu.preconditioners.options import Precision, Preconditioner
 
 _LARGEST_BLOCK = 32
+_SHORTEST_COUPLED_ROWS = 9  # two components on triangles have 14 entries, less any zeros
 _MOST_SWEEPS, _MOST_COARSE_ROWS = 100, 5000
 _BY_COMPONENTS = (
     "coarsened each component by itself; for a solid, near_nullspace=kg.rigid_body_modes(nodes) "
@@ -68,6 +76,9 @@ class AMG(_CycleOptions):
         The unknowns of a node, which are consecutive rows. By default that of a BSR matrix, or the
         size from 2 to 8 that fits the pattern best, or else 1. Where the row sums show that they
         are fewer fields, as in a DG cell, it takes a divisor.
+    interleaved : bool or "auto"
+        `False` if all nodes' first unknowns come first, then all their second ones, and so on. By
+        default the pattern tells.
     strength : float
         From 0 to 1. A connection counts if it is at least this share of the strongest in its row.
     smoother : {"auto", "chebyshev", "l1_jacobi"}
@@ -94,10 +105,12 @@ class AMG(_CycleOptions):
     block_size: int | None = None
     _: KW_ONLY
     strength: float = 0.3
+    interleaved: Interleaved = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_block_size(self.block_size, _LARGEST_BLOCK)
+        check_interleaved(self.interleaved)
         if options.non_negative("strength", self.strength) > 1:
             raise InputError(f"strength must be from 0 to 1, not {self.strength!r}")
         if self.near_nullspace is not None and not isinstance(self.near_nullspace, Modes):
@@ -120,11 +133,27 @@ class AMG(_CycleOptions):
         """
         return PyamgHierarchy(ImportedLevels(ml), **cycle)
 
-    def _set_up(self, backend: Backend, csr: Csr) -> Multigrid:
-        hermitian = first_asymmetric_entry(backend, csr) is None
+    def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         nodes = settle_nodes(backend, csr, self.block_size, _LARGEST_BLOCK)
         given = self.near_nullspace
         modes = given.for_matrix(backend, csr) if isinstance(given, Modes) else None
+        may_be_apart = csr.n > self.coarse_rows and csr.mean_length >= _SHORTEST_COUPLED_ROWS
+        count = 1
+        if self.interleaved != "auto" or (may_be_apart and not nodes.are_fields):
+            count = separate_components(backend, csr, self.interleaved, self.block_size)
+        if count == 1:
+            return self._on_nodes(backend, csr, nodes, modes)
+
+        def set_up(permuted: Csr, order: Array) -> Operator:
+            nodes = settle_nodes(backend, permuted, count, _LARGEST_BLOCK)
+            settled = replace(self, block_size=count, interleaved=False)
+            ordered = None if modes is None else modes[order]
+            return settled._on_nodes(backend, permuted, nodes, ordered)
+
+        return node_by_node(backend, csr, count, "AMG", set_up)
+
+    def _on_nodes(self, backend: Backend, csr: Csr, nodes: Nodes, modes: Array) -> Multigrid:
+        hermitian = first_asymmetric_entry(backend, csr) is None
         notes, finest = nodes.notes, Finest(backend, modes)
         by_components = (
             modes is None and hermitian and nodes.are_fields and csr.n > self.coarse_rows
@@ -133,7 +162,7 @@ class AMG(_CycleOptions):
             nodes.size > 1 or (modes is not None and modes.shape[1] > 1)
         )
         settled = self._with_smoother(hermitian)
-        if nodes.size > 1 or self.block_size:
+        if self.interleaved and (nodes.size > 1 or self.block_size):
             settled = replace(settled, block_size=nodes.size)
         if by_components:
             finest = ByComponents(backend, csr, nodes.size)

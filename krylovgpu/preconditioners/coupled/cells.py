@@ -5,7 +5,7 @@ A flux depends on the pressure on both sides of a face, but on saturations only 
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.sparse.blocks import GUESSED_SIZES
@@ -14,26 +14,46 @@ from krylovgpu.sparse.sampling import sample_entries
 _ONE_WAY_BELOW, _TWO_WAY_FROM, _FEWEST_SAMPLES = 0.85, 0.98, 100
 
 
+class _Couplings:
+    """A sample of those between cells."""
+
+    def __init__(self, backend: Backend, A: Csr, interleaved: bool) -> None:
+        self._backend, self._A, self._interleaved = backend, A, interleaved
+        rows, columns, values = map(backend.to_host, sample_entries(backend, A))
+        self._rows, self._columns = rows[values != 0], columns[values != 0]
+
+    def two_way_shares(self, size: int) -> Array:
+        """For each place in a cell, how often its unknown acts across a face both ways; or NaN."""
+        backend, A, count = self._backend, self._A, self._A.n // size
+        by_cell, by_place = (size, 1) if self._interleaved else (1, count)
+        (i, equations), (j, places) = (
+            (each // by_cell % count, each // by_place % size)
+            for each in (self._rows, self._columns)
+        )
+        rows, columns = j * by_cell + equations * by_place, i * by_cell + places * by_place
+        mirrors = backend.locate(A, backend.adopt(rows), backend.adopt(columns))
+        has_mirror = backend.to_host(backend.take(A.values, mirrors)) != 0
+        totals = np.bincount(places[i != j], minlength=size)
+        shares = np.bincount(places[i != j], has_mirror[i != j], size) / np.maximum(totals, 1)
+        return np.where(totals < _FEWEST_SAMPLES, np.nan, shares)
+
+
+def find_pressure(backend: Backend, A: Csr, size: int, interleaved: bool) -> int | None:
+    """The place of the one unknown that acts both ways, if there is just one."""
+    shares = _Couplings(backend, A, interleaved).two_way_shares(size)
+    found = np.flatnonzero(shares >= _ONE_WAY_BELOW)
+    return int(found[0]) if len(found) == 1 else None
+
+
 def check_pressure(backend: Backend, A: Csr, size: int, place: int) -> None:
     """It complains only if another choice is clearly right."""
-    rows, columns, values = sample_entries(backend, A)
-    rows, columns = rows[values != 0], columns[values != 0]
-
-    def two_way_share(size: int, place: int) -> float:
-        counts = (columns % size == place) & (rows // size != columns // size)
-        if int(counts.sum()) < _FEWEST_SAMPLES:
-            return np.nan
-        i, j = rows[counts], columns[counts]
-        mirrors = backend.locate(A, j - place + i % size, i - i % size + place)
-        return float((backend.take(A.values, mirrors) != 0).mean())
-
-    if two_way_share(size, place) >= _ONE_WAY_BELOW:
+    couplings = _Couplings(backend, A, interleaved=True)
+    if couplings.two_way_shares(size)[place] >= _ONE_WAY_BELOW:
         return
     for other in (size, *(each for each in GUESSED_SIZES if A.n % each == 0)):
-        for found in range(other):
-            if two_way_share(other, found) >= _TWO_WAY_FROM:
-                raise InputError(
-                    f"with block_size={size} and pressure={place}, the pressure does not couple "
-                    f"neighbouring cells both ways, as it does with block_size={other} and "
-                    f"pressure={found}"
-                )
+        for found in np.flatnonzero(couplings.two_way_shares(other) >= _TWO_WAY_FROM):
+            raise InputError(
+                f"with block_size={size} and pressure={place}, the pressure does not couple "
+                f"neighbouring cells both ways, as it does with block_size={other} and "
+                f"pressure={found}"
+            )

@@ -19,6 +19,12 @@ from krylovgpu.preconditioners.block_size import (
     require_whole_blocks,
     settle_block_size,
 )
+from krylovgpu.preconditioners.by_nodes import (
+    Interleaved,
+    check_interleaved,
+    node_by_node,
+    separate_components,
+)
 from krylovgpu.preconditioners.coupled import pieces
 from krylovgpu.preconditioners.coupled.cells import check_pressure
 from krylovgpu.preconditioners.coupled.pieces import Coupled, Operators, Parts, Piece, Pieces
@@ -26,6 +32,7 @@ from krylovgpu.preconditioners.ilu.ilu0 import BlockILU0
 from krylovgpu.preconditioners.options import Options, Preconditioner
 from krylovgpu.preconditioners.relaxation.block_jacobi import InverseBlocks
 from krylovgpu.sparse import algebra
+from krylovgpu.sparse.blocks import detect_block_size
 
 _LARGEST_BLOCK = 32
 _PURPOSES = ["the pressure", "the whole system"]
@@ -46,6 +53,9 @@ class CPR(Preconditioner):
         The place of the pressure among them, from 0.
     preconditioners : list of two options, or "auto"
         For the pressure and for the whole system; by default `AMG` and `BlockILU0`.
+    interleaved : bool or "auto"
+        `False` if all cells' first unknowns come first, then all their second ones, and so on. By
+        default the pattern tells.
 
     Examples
     --------
@@ -60,9 +70,11 @@ class CPR(Preconditioner):
     pressure: int = 0
     _: KW_ONLY
     preconditioners: Parts = "auto"
+    interleaved: Interleaved = "auto"
 
     def __post_init__(self) -> None:
         check_block_size(self.block_size, _LARGEST_BLOCK, least=2)
+        check_interleaved(self.interleaved)
         options.count("pressure", self.pressure, 0, (self.block_size or _LARGEST_BLOCK) - 1)
         object.__setattr__(self, "preconditioners", pieces.checked_parts(self.preconditioners))
         pieces.parts_for(self.preconditioners, _PURPOSES)
@@ -73,6 +85,15 @@ class CPR(Preconditioner):
         return self
 
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
+        count = 1
+        if self.interleaved != "auto" or detect_block_size(backend, csr, _LARGEST_BLOCK) == 1:
+            count = separate_components(backend, csr, self.interleaved, self.block_size)
+        if count == 1:
+            return self._on_cells(backend, csr)
+        settled = replace(self, block_size=count, interleaved=False)
+        return node_by_node(backend, csr, count, "CPR", lambda A, _: settled._on_cells(backend, A))
+
+    def _on_cells(self, backend: Backend, csr: Csr) -> Operator:
         size, notes = settle_block_size(backend, csr, self.block_size, _LARGEST_BLOCK)
         if size == 1:
             raise InputError(

@@ -26,7 +26,7 @@ from krylovgpu.preconditioners.amg import AMG
 from krylovgpu.preconditioners.coupled import pieces
 from krylovgpu.preconditioners.coupled.field_inverse import FieldInverse
 from krylovgpu.preconditioners.coupled.fields import fields_of, is_saddle
-from krylovgpu.preconditioners.coupled.first_block import skew_share
+from krylovgpu.preconditioners.coupled.first_block import mixes_components, skew_share
 from krylovgpu.preconditioners.coupled.pieces import Coupled, Operators, Parts, Piece, Pieces
 from krylovgpu.preconditioners.coupled.schur import SchurInverse
 from krylovgpu.preconditioners.options import Options, Preconditioner
@@ -34,9 +34,9 @@ from krylovgpu.sparse.algebra import Submatrix
 
 Form: TypeAlias = Literal["auto", "diagonal", "triangular"]
 SchurName: TypeAlias = Literal["auto", "diagonal", "commutator"]
-_LEAST_CONVECTION = (
-    10  # the cells' Péclet number squared, times their count: about Reynolds squared
-)
+# The cells' Péclet number squared, times their count: about the Reynolds number squared.
+_LEAST_CONVECTION = 10
+_STRENGTH_WITHIN_COMPONENTS = 0.65  # couplings between components are weaker than this
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,10 +112,13 @@ class _Split:
         count = sum(not field.is_constraint for field in fields[:-1])
         primal, earlier = fields[:count], reduce(or_, (field.mask for field in fields[:count]))
         F = Submatrix(backend, A, earlier, earlier)
-        is_convective = skew_share(backend, F.of(A)) ** 2 * len(fields[-1].rows) > _LEAST_CONVECTION
-        usual = AMG()
+        first = F.of(A)
+        is_convective = skew_share(backend, first) ** 2 * len(fields[-1].rows) > _LEAST_CONVECTION
+        is_mixed = count == 1 and not is_convective and mixes_components(backend, first)
+        usual = AMG(strength=_STRENGTH_WITHIN_COMPONENTS) if is_mixed else AMG()
+        del first
         if is_triangular:  # a step of GMRES costs more, so a stronger cycle pays
-            usual = AMG(sweeps=3 if is_convective else 2, cycle="W")
+            usual = replace(usual, sweeps=3 if is_convective else 2, cycle="W")
         self.inverses = [
             FieldInverse(backend, A, field, parts[field.label], usual) for field in primal
         ]

@@ -12,6 +12,7 @@ from krylovgpu.inputs.held import HeldArray
 from krylovgpu.inputs.properties import take_diagonal
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.sparse import algebra
+from krylovgpu.sparse.dissection import dense_from
 
 _MOST_FIELDS, _CLEARLY_SMALLER = 64, 0.75
 _FROM_SIZES = (
@@ -37,7 +38,7 @@ def fields_of(backend: Backend, A: Csr, given: object, finds_last: bool) -> list
     """
     diagonal = take_diagonal(backend, A)
     labels = (
-        _checked(backend, given, A.n)
+        checked_labels(backend, given, A.n)
         if isinstance(given, HeldArray)
         else _guessed(backend, A, diagonal)
     )
@@ -62,7 +63,7 @@ def fields_of(backend: Backend, A: Csr, given: object, finds_last: bool) -> list
     return sorted(fields, key=lambda field: field.is_constraint)
 
 
-def _checked(backend: Backend, given: HeldArray, n: int) -> Array:
+def checked_labels(backend: Backend, given: HeldArray, n: int) -> Array:
     if given.shape not in ((n,), (n, 1)):
         raise InputError(
             f"fields has shape {given.shape}, but needs a label for each of the {n} rows of A. "
@@ -84,6 +85,8 @@ def _guessed(backend: Backend, A: Csr, diagonal: Array) -> Array:
     is_free = ~algebra.only_fixes_a_value(backend, A, diagonal)
     above, below = is_free & (diagonal.real > 0), is_free & (diagonal.real < 0)
     is_last = (diagonal == 0) | (below if int(below.sum()) <= int(above.sum()) else above)
+    if not is_last.any():
+        is_last = backend.xp.diff(A.indptr) > dense_from(A.n)
     if not is_last.any() or is_last.all():
         raise InputError(
             "FieldSplit cannot tell the fields of A apart, since its diagonal has no zeros beside "

@@ -4,9 +4,11 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend, Relaxation
-from krylovgpu.sparse.sampling import sample, sample_entries
+from krylovgpu.sparse.blocks import detect_block_size, detect_components
+from krylovgpu.sparse.sampling import Rows, sample, sample_entries, spread
 
 _SWEEPS, _DAMPING = 4, 0.4
+_SAMPLE_ROWS, _LONGEST_SAMPLE, _MIXED_FROM = 64, 500, 0.2
 
 
 def mass_share(backend: Backend, F: Csr, inverse_diagonal: Array) -> float:
@@ -39,3 +41,17 @@ def skew_share(backend: Backend, F: Csr) -> float:
     return (
         float(np.median(abs(ours - theirs.conj())[counts] / sizes[counts])) if counts.any() else 0.0
     )
+
+
+def mixes_components(backend: Backend, F: Csr) -> bool:
+    """Whether F seems to couple components, as a symmetric gradient does, in no usual numbering.
+
+    Half of those couplings have the sign of the diagonal, which few have in a scalar problem.
+    """
+    rows = Rows.of(backend, F, spread(_SAMPLE_ROWS, F.n), _LONGEST_SAMPLE)
+    is_diagonal = rows.columns == rows.rows
+    pivots = rows.sums(rows.values.real * is_diagonal)
+    alike = rows.sums(np.maximum(rows.values.real * np.sign(pivots)[rows.owners], 0) * ~is_diagonal)
+    if np.mean(alike > _MIXED_FROM * abs(pivots)) < 0.5:
+        return False
+    return detect_block_size(backend, F, 3) == 1 == detect_components(backend, F, (2, 3))

@@ -1,6 +1,13 @@
 """What `LU` and `ILUT` share of SuperLU, which SciPy wraps."""
 
+import atexit
+import ctypes
+import platform
+import threading
+import weakref
 from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -11,6 +18,7 @@ from krylovgpu.preconditioners.ilu.factors import TrianglePair
 from krylovgpu.triangular.triangle import Triangle
 
 _REVEALING_SHIFT = 1e-9
+_WAIT_SECONDS = 0.1  # on Windows, an endless wait does not see Ctrl-C
 
 
 def complete(B: Any, **settings: Any) -> Any:
@@ -28,11 +36,65 @@ def incomplete(B: Any, **settings: Any) -> Any:
 def _unless_singular(factorize: Callable[..., Any], B: Any, settings: dict[str, Any]) -> Any:
     """`None` at a zero pivot."""
     try:
-        return factorize(B, **settings)
+        return _InOwnThread(partial(factorize, B, **settings))
     except RuntimeError as error:
         if "singular" in str(error):
             return None
         raise MemoryError(str(error)) from None  # its only other complaint
+
+
+class _InOwnThread:
+    """SuperLU's factors. It never looks for Ctrl-C, so the caller only waits for it.
+
+    SciPy frees factors only in the thread that made them, which therefore stays until they go.
+    """
+
+    def __init__(self, factorize: Callable[[], Any]) -> None:
+        self._made: list[Any] = []
+        released, done = SimpleQueue[None](), threading.Event()
+        # A queue, because the collector may release them at any point of any thread.
+        weakref.finalize(self, released.put, None).atexit = False
+        arguments = [factorize], self._made, done, released
+        threading.Thread(target=_make_and_keep, args=arguments, daemon=True).start()
+        try:
+            while not done.wait(_WAIT_SECONDS):
+                pass
+        finally:
+            if not done.is_set():
+                atexit.register(_spare_libraries, done)
+        if isinstance(self._made[0], Exception):
+            raise self._made.pop()
+        # SciPy's are views, which would keep the factors beyond their thread.
+        self.perm_r, self.perm_c = self._made[0].perm_r.copy(), self._made[0].perm_c.copy()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._made[0], name)
+
+
+def _spare_libraries(done: threading.Event) -> None:
+    """An abandoned SuperLU would crash as BLAS is unloaded, so the process ends before that."""
+    if not done.is_set() and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)  # which hands it the exit status
+
+
+def _make_and_keep(
+    work: list[Callable[[], Any]],
+    made: list[Any],
+    done: threading.Event,
+    released: SimpleQueue[None],
+) -> None:
+    # An exit or a fork clears the state of other threads. SciPy's record of its memory is there,
+    # and raises an error if it is freed with entries in it; this reference prevents that.
+    address = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_GetDict", ctypes.pythonapi))()
+    _thread_state = ctypes.cast(address, ctypes.py_object).value
+    try:
+        made.append(work.pop()())  # so that the matrix is not kept
+    except Exception as error:
+        made.append(error)
+    done.set()
+    released.get()
+    made.clear()
 
 
 def row_of_zero_pivot(B: Any, factorize: Callable[[Any], Any]) -> int:

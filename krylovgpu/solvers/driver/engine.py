@@ -19,7 +19,8 @@ class Run:
     """The steps from one true residual to the next. An engine fills in the last three fields.
 
     `load(r)` writes the start, whose norm is `norm`. `watch(steps, correction)` hears of new steps,
-    after each one if `every_step`, and returns whether to stop.
+    after each one if `every_step`, and returns whether to stop. `leeway()` is the number of steps
+    until it must be asked again, or 0 to stop; a pause changes nothing in the iterates.
     """
 
     load: Callable[[Array], None]
@@ -27,6 +28,7 @@ class Run:
     goal: Goal
     watch: Callable[[Steps, Callable[[], Array]], bool]
     every_step: bool
+    leeway: Callable[[], int]
     engine: "Engine | None"  # that must make it, in the place of the one that was asked
     outcome: Outcome = Outcome.RUNNING
     steps: int = 0
@@ -103,14 +105,23 @@ class Engine:
     def _make(self, runs: list[Run | None]) -> None:
         first = next(filter(None, runs))
         self._start(first.norm)
+        pause = 0
         while any(runs):
             done = [run.steps if run else 0 for run in runs]
-            goals = [run.goal if run else IDLE for run in runs]
+            if max(done) == pause:
+                pause += min(run.leeway() for run in runs if run)
+                pause += pause % 2  # a method cannot go on from an idle step, which odd counts have
+            goals = [
+                run.goal._replace(limit=min(run.goal.limit, pause)) if run else IDLE for run in runs
+            ]
             for j, steps in enumerate(self._loop.advance(done, goals, first.every_step)):
                 if run := runs[j]:
                     run.outcome, run.steps = steps.outcome, run.steps + len(steps.norms)
                     so_far = partial(self._correction, run.steps)
-                    if (steps.norms and run.watch(steps, so_far)) or run.outcome:
+                    is_stopped = bool(steps.norms) and run.watch(steps, so_far)
+                    if run.outcome is Outcome.LIMIT and run.steps < run.goal.limit and run.leeway():
+                        run.outcome = Outcome.RUNNING
+                    if is_stopped or run.outcome:
                         runs[j] = None
 
     def _start(self, norm: float) -> None:

@@ -1,7 +1,7 @@
 """A solver as an operator: inside another solver, and for SciPy."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
@@ -9,22 +9,22 @@ from krylovgpu.backends.protocol import Apply
 from krylovgpu.inputs.system import System
 from krylovgpu.operators.operator import Operator
 
-if TYPE_CHECKING:
-    from krylovgpu.solvers.driver.solver import Solver
-
 
 class InnerSolve(Operator):
-    """It may end short with no warning. Its input is scaled at will, so `atol` has no meaning."""
+    """It may end short with no warning. Its input is scaled at will, so `atol` has no meaning.
+
+    `solver` is a `Solver` or an `Auto`.
+    """
 
     is_fixed = is_recordable = takes_blocks = False
 
-    def __init__(self, solver: "Solver", transpose: str = "N") -> None:
+    def __init__(self, solver: Any, transpose: str = "N") -> None:
         super().__init__(solver._backend, solver._rows, solver.dtype)
         self._solver, self._transpose, self.label = solver, transpose, f"({solver._description()})"
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(f"inner solve: {note}" for note in self._solver._setups[self.dtype].notes)
+        return tuple(f"inner solve: {note}" for note in self._solver._notes)
 
     def bind(self, width: int = 1) -> Apply:
         solver, transpose, is_finite = self._solver, self._transpose, self.backend.finite_test()
@@ -42,7 +42,7 @@ class InnerSolve(Operator):
         return self._solver._stage(System(csr))
 
 
-def inverse_operator(solver: "Solver") -> Any:
+def inverse_operator(solver: Any) -> Any:
     from scipy.sparse.linalg import LinearOperator  # which would slow `import krylovgpu`
 
     class Inverse(LinearOperator):  # type: ignore[misc]

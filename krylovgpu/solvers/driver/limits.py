@@ -1,5 +1,6 @@
 """When a solve may end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -10,6 +11,9 @@ from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 
 Norm: TypeAlias = Literal["guarded", "scaled", "unscaled"]
+# From the residual over its target, before the first step and after each: how many more steps to
+# take before it is asked again. With 0 the solve ends, as it does at `maxiter`.
+Judge: TypeAlias = Callable[[list[float]], int]
 
 _NORMS = get_args(Norm)
 GUARD = 1000  # under "guarded", the scaled residual may be this many times the tolerance
@@ -24,6 +28,7 @@ class Limits:
     # For a solve in several parts:
     never_worse: bool = False  # at `maxiter`, a last iterate that is worse than x0 is not returned
     tripped: frozenset[int] = frozenset()  # columns whose guard did, in the part that gave x0
+    judge: Judge | None = None
 
     @classmethod
     def default_for(cls, rows: int) -> "Limits":

@@ -4,36 +4,60 @@ from typing import Any
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, DType, widened
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.functions import UserFunction
+from krylovgpu.inputs.held import HeldMatrix
 from krylovgpu.inputs.options import refuse_complex
 from krylovgpu.inputs.system import System
 from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.operators.given import Function, Stored
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.projection import Projection
+from krylovgpu.solvers.driver.bases import Basis, DenseBasis, SparseBasis
 from krylovgpu.solvers.driver.norms import TwoNorm
+from krylovgpu.sparse.null_vectors import constants_of_parts, orthonormal
 
 _NAME = "nullspace"
 _INDEPENDENT_FROM = 1e-10  # of a vector's norm
+_MOST_DENSE = 2  # with more sparse vectors, it pays to keep them so
 
 
-def checked_vectors(backend: Backend, given: Any, n: int, dtype: DType) -> Array:
-    """One in each row, in double precision."""
+def checked_vectors(
+    backend: Backend, given: Any, system: System, dtype: DType
+) -> Array | SparseBasis:
+    """One in each row, in double precision; or a finished basis, which is for one rank."""
+    A, n, is_whole = system.local, system.local.n, system.coupling is None
     if isinstance(given, str):
-        if given != "constant":
-            raise InputError(f"{_NAME} must be 'constant' or an array of vectors, not {given!r}")
-        return backend.xp.ones((1, n), widened(dtype))
+        if given == "constant":
+            return backend.xp.ones((1, n), widened(dtype))
+        if given != "auto":
+            raise InputError(
+                f"{_NAME} must be 'constant' or an array of vectors, or 'auto', not {given!r}"
+            )
+        if not (is_whole and isinstance(A, Csr)):
+            raise InputError(f"{_NAME}='auto' needs all the entries of A; pass the vectors")
+        return SparseBasis(backend, orthonormal(constants_of_parts(backend, A, dtype)), dtype)
+    if isinstance(given, HeldMatrix) or (hasattr(given, "tocsr") and len(given.shape) == 2):
+        held = given if isinstance(given, HeldMatrix) else HeldMatrix(_NAME, given)
+        given = held.in_scipy()
+        refuse_complex(_NAME, given.dtype, dtype)
+        has_units = (np.bincount(given.indices) == 1).any()
+        if is_whole and given.shape[0] == n and (given.shape[1] > _MOST_DENSE or has_units):
+            Q = orthonormal(given.astype(widened(given.dtype)))
+            if Q is not None and Q.shape[1]:
+                return SparseBasis(backend, Q, dtype)
     vectors = Vectors.checked(_NAME, given, n)
     refuse_complex(_NAME, vectors.dtype, dtype)
     return vectors.finite_columns(backend, widened(dtype))
 
 
-def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array) -> list[Array]:
+def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array | SparseBasis) -> Basis:
     """A vector that depends on the earlier ones is left out."""
+    if isinstance(columns, SparseBasis):
+        return columns
     basis, norm = list[Array](), TwoNorm(backend, ranks, columns.shape[1], columns.dtype)
     for column in columns:
         vector = column.copy()
@@ -45,14 +69,14 @@ def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array) -> list[Ar
             basis.append(vector / left)
     if not basis and any(ranks.gather(columns.size)):
         raise InputError(f"{_NAME} holds only zeros")
-    return basis
+    return DenseBasis(backend, ranks, basis)
 
 
 def check_nullspace(
-    backend: Backend, ranks: Ranks, basis: list[Array], system: System, dtype: DType
+    backend: Backend, ranks: Ranks, whole_basis: Basis, system: System, dtype: DType
 ) -> None:
     """The adjoint of a function or of a distributed matrix is out of reach, and taken on trust."""
-    A, wide = system.local, basis[0].dtype
+    A, wide, basis = system.local, widened(dtype), whole_basis.samples()
     if isinstance(A, UserFunction):
         _require_null(ranks, basis, "A", Function(backend, A, dtype), dtype)
         return

@@ -19,6 +19,7 @@ from krylovgpu.solvers.driver.engine import Run, Runs
 from krylovgpu.solvers.driver.limits import GUARD, Limits
 from krylovgpu.solvers.driver.observer import Observer
 from krylovgpu.solvers.driver.setup import Setup
+from krylovgpu.solvers.driver.trial import Trial
 from krylovgpu.solvers.driver.true_residual import MOST_ROUNDING, Reading
 
 _FATAL = {
@@ -55,15 +56,16 @@ class Refinement:
         self._setup, self._b_norm, self._limits, self._observer = setup, b_norm, limits, observer
         self._tolerance = limits.tolerance(b_norm, setup.dtype)
         self._unscaled = Unscaled(setup, b, b_norm, self._tolerance)
-        self.x = setup.backend.xp.zeros_like(b)
+        self.b, self.x = b, setup.backend.xp.zeros_like(b)
         self.status, self.residual, self.history = Status.CONVERGED, 0.0, [0.0]
         self.scaled_residual = None if setup.matrix.scales is None else 0.0
         self.coefficients: list[list[Any]] = []
         self.notes: list[str] = []
         self.diagnosis, self._recoveries = Diagnosis(), 0
+        self._trial = Trial(None)
 
-    def runs(self, x0: Array | None, has_tripped: bool) -> Runs:
-        """`has_tripped` says that the guard did in the solve that gave `x0`."""
+    def runs(self, x0: Array | None, is_given: bool, has_tripped: bool) -> Runs:
+        """`x0` may be a warm start. With `has_tripped`, the guard did in the solve that gave it."""
         if self._b_norm == 0:
             return
         unscaled, residual = self._unscaled, self._setup.residual
@@ -88,7 +90,7 @@ class Refinement:
             self.notes += filter(None, [trip])
             self.diagnosis = Diagnosis(first_scaled_residual=reading.scaled)
             reading = yield from self._iterate(scaled, reading)
-        self._conclude(reading, is_x0=x0 is not None and len(self.history) == 1)
+        self._conclude(reading, is_x0=is_given and len(self.history) == 1)
 
     def _hides_rows(self, reading: Reading) -> bool:
         trips = partial(self._unscaled.trips_guard, reading.norm)
@@ -151,6 +153,7 @@ class Refinement:
     def _iterate(self, criterion: Unscaled, reading: Reading) -> Generator[Run, None, Reading]:
         """From `x`, which has just been read. Sets `status` and `x`, and returns its reading."""
         setup, x, first = self._setup, self.x, reading
+        self._trial = Trial(self._limits.judge)
         best, least, trial = x, reading, setup.backend.xp.empty_like(x)
         lows, outcome, misses, fruitless = reading.sizes, Outcome.RUNNING, 0, list[Outcome]()
         while not (ending := self._ending(criterion, first, reading, outcome, fruitless)):
@@ -196,11 +199,12 @@ class Refinement:
             return Status.STOPPED, True
         if outcome in _FATAL:
             return _FATAL[outcome], False
-        if len(self.history) > self._limits.maxiter:
+        if len(self.history) > self._limits.maxiter or not self._trial.leeway():
             is_worse = last.sizes > first.sizes
             if is_worse and Outcome.BREAKDOWN in fruitless:  # it never recovered
                 return Status.BREAKDOWN, False
-            return Status.MAX_ITERATIONS, not (is_worse and self._limits.never_worse)
+            never_worse = self._limits.never_worse or len(self.history) <= self._limits.maxiter
+            return Status.MAX_ITERATIONS, not (is_worse and never_worse)
         breakdowns = fruitless.count(Outcome.BREAKDOWN)
         if len(fruitless) - breakdowns >= _MOST_FRUITLESS_RUNS:
             return Status.STAGNATED, False
@@ -218,12 +222,14 @@ class Refinement:
             limit=min(remaining, setup.engine.iteration.most_steps or 2**62),
         )
         relative = unit / self._b_norm * (start.norm / start.size)
+        self._trial.record([size], goal.target, is_start=True)
         floor, coefficients = start.rest / self._b_norm, list[Any]()
         if start.engine is None:  # another has another preconditioner
             self.coefficients.append(coefficients)
 
         def watch(steps: Steps, correction: Callable[[], Array]) -> bool:
             self.history += [math.hypot(norm * relative, floor) for norm in steps.norms]
+            self._trial.record(steps.norms, goal.target)
             if len(steps.coefficients):
                 coefficients.append(steps.coefficients)
             advance, empty_like = setup.residual.advance, setup.backend.xp.empty_like
@@ -233,4 +239,6 @@ class Refinement:
         def load(r: Array) -> None:
             setup.backend.xp.multiply(start.vector, 1 / unit, out=r)
 
-        return Run(load, size, goal, watch, observer.watches_every_step, start.engine)
+        return Run(
+            load, size, goal, watch, observer.watches_every_step, self._trial.leeway, start.engine
+        )

@@ -12,7 +12,7 @@ from krylovgpu.backends.ranks import Ranks
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.vectors import Vectors
-from krylovgpu.result import Result
+from krylovgpu.result import Result, Status
 from krylovgpu.solvers.driver.limits import Limits
 from krylovgpu.solvers.driver.observer import (
     Callback,
@@ -23,6 +23,8 @@ from krylovgpu.solvers.driver.observer import (
 )
 from krylovgpu.solvers.driver.refinement import Refinement
 from krylovgpu.solvers.driver.setup import Setup
+
+_SOLVED = (Status.CONVERGED, Status.INCONSISTENT)
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,13 @@ class Request:
         callback = for_all_ranks(ranks, self.callback) if any(r[2] for r in requests) else None
         return replace(self, dtype=np.result_type(*(r[1] for r in requests)), callback=callback)
 
-    def solve(self, setup: Setup, progress: bool, method: str) -> list[Result]:
+    def solve(self, setup: Setup, progress: bool, method: str, warm_start: int) -> list[Result]:
         """A result for each column. For a transpose, `setup` is that of the adjoint."""
         columns, count = list(self._columns(setup)), self.rhs.count
         # A callback sees one column after another.
         blocks = setup.block_engine(count) if count > 1 and self.callback is None else None
         width, results = blocks.width if blocks else 1, []
+        recent = setup.recent(warm_start) if warm_start else None
         with progress_bar(progress and setup.ranks.rank == 0, method, self.limits.maxiter) as bar:
             for first in range(0, count, width):
                 began, group, runs = time.perf_counter(), [], []
@@ -91,12 +94,18 @@ class Request:
                     group.append(
                         Refinement(setup, b, b_norm, self.limits, self._observer(setup, bar))
                     )
-                    runs.append(group[-1].runs(x0, j in self.limits.tripped))
+                    is_given, x0 = x0 is not None, x0 if recent is None else recent.start(b, x0)
+                    runs.append(group[-1].runs(x0, is_given, j in self.limits.tripped))
                 if blocks:
                     blocks.solve_block(runs, setup.engine)
                 else:
                     setup.engine.solve(runs[0])
                 setup.raise_deferred()
+                for column in group:
+                    if recent is not None and column.status in _SOLVED:
+                        recent.add(column.x, column.b)
+                    if setup.staleness and not self.limits.judge:  # which sees to that itself
+                        column.notes += setup.staleness.notes(column.history)
                 seconds = (time.perf_counter() - began) / len(group)
                 results += [self._result(setup, column, seconds, method) for column in group]
         return results

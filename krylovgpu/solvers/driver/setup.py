@@ -12,13 +12,15 @@ from krylovgpu.inputs.system import System
 from krylovgpu.operators.diagonal import Diagonal, Identity
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
-from krylovgpu.operators.projection import Projection
+from krylovgpu.solvers.driver.bases import Basis
 from krylovgpu.solvers.driver.deferred import Deferring
 from krylovgpu.solvers.driver.engine import Engine
 from krylovgpu.solvers.driver.iteration import Method
 from krylovgpu.solvers.driver.limits import GUARD
 from krylovgpu.solvers.driver.matrix import SystemMatrix
+from krylovgpu.solvers.driver.pace import Staleness
 from krylovgpu.solvers.driver.true_residual import TrueResidual
+from krylovgpu.solvers.driver.warm_start import RecentSolutions
 from krylovgpu.solvers.driver.workspace import Workspace
 from krylovgpu.sparse.ordering import Permutation
 
@@ -35,6 +37,7 @@ class Setup:
     _blocks: Engine | None
     _equilibrated: Engine | None
     _is_uneven: bool | None
+    _recent: RecentSolutions | None = None
     _adjoint: "tuple[int, Setup | None] | None"  # and the updates of M that it has seen
 
     def __init__(
@@ -44,11 +47,12 @@ class Setup:
         M: Operator,
         owns_M: bool,
         method: Method,
-        nullspace: list[Array],
+        nullspace: Basis,
     ) -> None:
         self.backend, self.ranks, self.M, self.method = M.backend, ranks, M, method
         self.n, self.dtype, self.eps = M.n, M.dtype, float(np.finfo(M.dtype).eps)
         self.seconds, self._nullspace, self._errors = 0.0, nullspace, list[Exception]()
+        self.staleness = Staleness() if M.can_go_stale else None
         with ranks.agreeing():
             permutation = None
             if isinstance(system.local, Csr):
@@ -63,12 +67,12 @@ class Setup:
         if ranks.size > 1 and not isinstance(M, Diagonal | Identity):
             self.choices = (f"preconditioned the diagonal block of each of {ranks.size} ranks",)
         with ranks.agreeing():
-            basis = [self.matrix.inward(vector) for vector in nullspace]
+            basis = nullspace.permuted(permutation.order) if permutation else nullspace
             if ranks.size > 1 and not is_fused:  # all must take the same steps
                 M = Deferring(M, self._errors)
                 M.rounds, M.is_fixed = any(rounds), all(fixed)
-            if basis and not is_fused:  # factors of a singular A amplify its null space hugely
-                projection = Projection(self.backend, ranks, basis, self.dtype)
+            if basis and basis.is_amplified and not is_fused:
+                projection = basis.projection(self.dtype)
                 M = Product(projection, M, projection)
             self._applied = M
             self.residual = TrueResidual(
@@ -89,7 +93,16 @@ class Setup:
         commits = self.matrix.stage(system, csr)
         if self._refreshed:  # on a LinearOperator, only an inner solve is, which takes a function
             commits.append(self._refreshed.stage(csr or system.local))  # type: ignore[arg-type]
-        return [*commits, self._forget_values]
+        return [*commits, self._forget_values, self._mark_updated]
+
+    def recent(self, count: int) -> RecentSolutions:
+        """The last `count` solutions, which is the same number at every call."""
+        if self._recent is None:
+            with self.ranks.agreeing():
+                self._recent = RecentSolutions(
+                    self.backend, self.ranks, self.matrix, self.n, self.dtype, count
+                )
+        return self._recent
 
     def follow_operators(self) -> None:
         """Before a solve: an update may have replaced the buffers that were recorded."""
@@ -178,6 +191,12 @@ class Setup:
             self.engine.r if is_wide else self.backend.vector_block(self.n, 1, wide)
         )
         self._recorded = self.matrix.operator, self.M.revision
+
+    def _mark_updated(self) -> None:
+        if self.staleness:
+            self.staleness.is_updated = True
+        if self._recent is not None:
+            self._recent.has_new_matrix = True
 
     def _forget_values(self) -> None:
         self._is_uneven = self._equilibrated = self._adjoint = None

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from krylovgpu.backends.arrays import Csr, DType
+from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.commits import Commit, carry_out
 from krylovgpu.backends.ranks import SharedMatrix, ranks_of
 from krylovgpu.errors import InputError
@@ -26,6 +26,7 @@ from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.supplied import as_options, choose_backend
 from krylovgpu.result import Result, join_columns
 from krylovgpu.solvers.driver.advice import warn_of_failure
+from krylovgpu.solvers.driver.bases import Basis, DenseBasis, SparseBasis
 from krylovgpu.solvers.driver.inner import InnerSolve, inverse_operator
 from krylovgpu.solvers.driver.iteration import Method
 from krylovgpu.solvers.driver.limits import Limits, Norm
@@ -33,6 +34,7 @@ from krylovgpu.solvers.driver.nullspace import check_nullspace, checked_vectors,
 from krylovgpu.solvers.driver.observer import Callback
 from krylovgpu.solvers.driver.request import Request
 from krylovgpu.solvers.driver.setup import Setup
+from krylovgpu.solvers.driver.warm_start import MOST_SOLUTIONS
 
 
 class Solver(Built):
@@ -57,9 +59,12 @@ class Solver(Built):
         Which residual must meet the tolerance. ``"unscaled"`` is the test above and no more.
         ``"scaled"`` divides each row by its largest magnitude. ``"guarded"`` goes on to that test
         if the first one passes with a scaled residual of over 1000 times the tolerance.
-    nullspace : array of shape (n,) or (n, k), or "constant", optional
-        Spans the null space of both `A` and ``Aᴴ``. `x` is orthogonal to it, and is the
-        least-squares solution if `b` is inconsistent.
+    nullspace : array of shape (n,) or (n, k), "constant" or "auto", optional
+        Spans the null space of both `A` and ``Aᴴ``, and may be sparse. `x` is orthogonal to it, and
+        is the least-squares solution if `b` is inconsistent. ``"auto"`` looks for a constant on
+        each connected component, and on the pressure of a closed cavity.
+    warm_start : int
+        Start from the best combination of so many last solutions, at most 100.
     dtype : optional
         float32, float64, complex64 or complex128; by default that of `A`.
     device : {"auto", "cpu", "cuda", "cuda:N"}
@@ -84,7 +89,8 @@ class Solver(Built):
         atol: float = 0.0,
         maxiter: int | None = None,
         norm: Norm = "guarded",
-        nullspace: ArrayLike | Literal["constant"] | None = None,
+        nullspace: ArrayLike | Literal["constant", "auto"] | None = None,
+        warm_start: int = 0,
         dtype: Any = None,
         device: str = "auto",
         check: bool = True,
@@ -99,6 +105,7 @@ class Solver(Built):
             self._limits = Limits.default_for(self.shape[0]).overridden(rtol, atol, maxiter, norm)
             self._has_rows, self._home = isinstance(given, StoredMatrix), given.home
             self._limits.require_rows(self._has_rows)
+            self._warm_start = options.count("warm_start", warm_start, 0, MOST_SOLUTIONS)
             self._preconditioner, self._check = (
                 as_options(preconditioner),
                 options.flag("check", check),
@@ -170,7 +177,7 @@ class Solver(Built):
             setup.follow_operators()
             try:
                 self._is_solving = True
-                columns = request.solve(setup, progress, self._description(setup))
+                columns = request.solve(setup, progress, self._description(setup), self._warm_start)
             finally:
                 self._is_solving = False
             solutions = [column.x for column in columns]
@@ -213,6 +220,14 @@ class Solver(Built):
         M = (setup or self._setups[self.dtype]).M
         return " + ".join(filter(None, [self._label(), M.label]))
 
+    @property
+    def _notes(self) -> tuple[str, ...]:
+        return self._setups[self.dtype].notes
+
+    @property
+    def _can_go_stale(self) -> bool:
+        return self._setups[self.dtype].M.can_go_stale and self._preconditioner._follows_updates
+
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
         """Threads take turns with the buffers; a call from inside a solve would ruin them."""
@@ -226,6 +241,19 @@ class Solver(Built):
     def _system(self, with_values: bool = True) -> System:
         return self._setups[self.dtype].matrix.system(with_values)
 
+    def _recent_solutions(self) -> list[Array]:
+        """Those of `warm_start`, for `_remember` in a solver that takes this one's place."""
+        setup = self._setups[self.dtype]
+        with self._exclusive():
+            kept = setup.recent(self._warm_start).solutions() if self._warm_start else []
+            return [setup.matrix.outward(x) for x in kept]
+
+    def _remember(self, solutions: list[Array]) -> None:
+        setup = self._setups[self.dtype]
+        with self._exclusive():
+            for x in solutions:
+                setup.recent(self._warm_start).add(setup.matrix.inward(x.astype(widened(x.dtype))))
+
     def _stage(self, new: System) -> Commit:
         new = self._checked(new)
         with self._ranks.agreeing():
@@ -238,15 +266,17 @@ class Solver(Built):
         with ranks.agreeing():
             first = System.of(backend, A, given)
             if nullspace is not None:
-                vectors = checked_vectors(backend, nullspace, given.n, self.dtype)
+                vectors = checked_vectors(backend, nullspace, first, self.dtype)
         count = None if vectors is None else len(vectors)
-        checks = (self._check, bool(self._who_needs_hermitian()))
+        checks = (self._check, bool(self._who_needs_hermitian()), self._warm_start)
         if len(set(ranks.gather((self._label(), self.dtype, checks, count)))) > 1:
             raise InputError(
                 "the ranks differ in the method, its options, the kind of preconditioner or the "
                 "number of vectors in nullspace"
             )
-        self._nullspace = [] if vectors is None else orthonormal_basis(backend, ranks, vectors)
+        self._nullspace: Basis = DenseBasis(backend, ranks, [])
+        if vectors is not None:
+            self._nullspace = orthonormal_basis(backend, ranks, vectors)
         self._add_setup(self._checked(first), self.dtype, began)
 
     def _who_needs_hermitian(self) -> str:
@@ -263,6 +293,8 @@ class Solver(Built):
             given = replace(given, local=block)
         if self._check and self._nullspace:
             check_nullspace(backend, self._ranks, self._nullspace, given, self.dtype)
+        if isinstance(self._nullspace, SparseBasis) and isinstance(given.local, Csr):
+            given = System(self._nullspace.with_pivots(given.local))
         return given
 
     def _add_setup(self, given: System, dtype: DType, began: float) -> Setup:
@@ -288,15 +320,17 @@ class Solver(Built):
         return InnerSolve(self)
 
     def _recipe(self) -> Callable[[], Any]:
-        A, limits, backend = self._shared or self._system().local, self._limits, self._backend
-        basis = np.transpose([backend.to_host(vector) for vector in self._nullspace])
+        A, limits, basis = self._shared or self._system().local, self._limits, self._nullspace
+        if isinstance(basis, SparseBasis) and isinstance(A, Csr):
+            A = basis.with_pivots(A, undo=True)
         return partial(
             type(self),
             CheckedMatrix(A.copy(), self._home) if isinstance(A, Csr) else A,
             **self._own_options,
             **{name: getattr(limits, name) for name in ("rtol", "atol", "maxiter", "norm")},
             preconditioner=self._preconditioner,
-            nullspace=basis if self._nullspace else None,
+            nullspace=basis.as_given() if basis else None,
+            warm_start=self._warm_start,
             dtype=self.dtype,
             device=self.device,
             check=self._check,

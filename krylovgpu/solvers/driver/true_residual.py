@@ -10,7 +10,7 @@ from krylovgpu.backends import kernels
 from krylovgpu.backends.arrays import Array, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
-from krylovgpu.operators.projection import Projection
+from krylovgpu.solvers.driver.bases import Basis
 from krylovgpu.solvers.driver.matrix import SystemMatrix
 from krylovgpu.solvers.driver.norms import TwoNorm, rescaling
 
@@ -38,7 +38,7 @@ class TrueResidual:
         backend: Backend,
         ranks: Ranks,
         matrix: SystemMatrix,
-        nullspace: list[Array],
+        nullspace: Basis,
         n: int,
         dtype: DType,
     ) -> None:
@@ -49,7 +49,7 @@ class TrueResidual:
         self._sums, self.project = backend.vector_block(4, 1, wide), None
         if nullspace:
             self._shares = backend.vector_block(len(nullspace), 1, wide)
-            self.project = Projection(backend, ranks, nullspace, wide).bind(shares=self._shares)
+            self.project = nullspace.projection(wide).bind(shares=self._shares)
         # x is rounded to its value type, and the sums in b − A x to double precision.
         self._rounding = float(np.finfo(dtype).eps) + 3 * float(np.finfo(float).eps)
 

@@ -1,5 +1,5 @@
 // What every kernel file starts with. The build defines the value type, through REAL and
-// IS_COMPLEX, the block size THREADS, MONITOR_WORDS and the enum Outcome.
+// IS_COMPLEX, the block size THREADS, MONITOR_WORDS, SHARES_AT_ONCE and the enum Outcome.
 //
 // A block of vectors is WIDTH columns, interleaved. WIDTH is a power of two and n counts all their
 // entries, so a thread stays in one column, and a kernel for one vector also serves for several.
