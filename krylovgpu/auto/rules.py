@@ -70,7 +70,7 @@ def _flow_steps(t: Traits) -> float:
     """Of BiCGStab with ILU(0), which in natural order follows a flow."""
     if t.n <= FEWEST_ROWS:
         return 20 if t.wavelengths < 1 else 150
-    if not t.one_signed or t.wavelengths >= 1 or t.pressure is not None:
+    if not t.one_signed or t.wavelengths >= 1 or t.reservoir:
         return 4 * t.mesh.across
     return _factor_steps(t) / (6 if t.n < t.backend.multicolor_from_rows else 3)
 
@@ -115,7 +115,8 @@ def _split(t: Traits) -> FieldSplit:
 
 
 def _cpr(t: Traits) -> CPR:
-    return CPR(t.cells.size, t.pressure or 0, interleaved=t.cells.interleaved)
+    cells, pressure = t.reservoir or (t.cells, 0)
+    return CPR(cells.size, pressure, interleaved=cells.interleaved)
 
 
 def _ams(t: Traits) -> AMS:
@@ -155,11 +156,11 @@ RULES = [
          lambda t: _has_fields(t) and t.hermitian,
          MINRES, FieldSplit, Reach.GLOBAL, lambda t: 100, _split),
     Rule("A has cells in which one unknown acts both ways, as a reservoir's pressure does",
-         lambda t: t.pressure is not None,
+         lambda t: t.reservoir,
          BiCGStab, CPR, Reach.GLOBAL, lambda t: 15, _cpr),
     Rule("A has cells and no symmetry, and their first unknown may be a pressure",
          lambda t: not t.hermitian and t.n > FEWEST_ROWS and t.cells.size > 1
-         and t.pressure is None,
+         and not t.reservoir,
          GMRES, CPR, Reach.GLOBAL, lambda t: 100, _cpr),
     Rule("the row sums of A are those of a Helmholtz problem",
          lambda t: t.wavelengths >= 1 and not t.hermitian,
@@ -172,7 +173,7 @@ RULES = [
          CG, AMG, Reach.GLOBAL, _multigrid_steps, _multigrid),
     Rule("A is not Hermitian, but elliptic or diagonally dominant",
          lambda t: not (t.hermitian or t.diagonal.zeros) and (t.elliptic or t.dominant)
-         and t.wavelengths < 1 and t.pressure is None and _suits_multigrid(t),
+         and t.wavelengths < 1 and not t.reservoir and _suits_multigrid(t),
          BiCGStab, AMG, Reach.GLOBAL, _multigrid_steps, _multigrid),
     Rule("A may be definite, and seems to need few steps",
          lambda t: t.definite,
@@ -189,7 +190,8 @@ RULES = [
     Rule("A is not Hermitian, and has zeros on its diagonal",
          lambda t: not t.hermitian and t.diagonal.zeros and t.n > FEWEST_ROWS
          and t.csr.nnz <= MOST_HOST_ENTRIES,
-         BiCGStab, ILU0, Reach.FLOW, lambda t: (20 if t.saddle else 3) * t.mesh.across,
+         BiCGStab, ILU0, Reach.FLOW,
+         lambda t: (20 if t.saddle or t.reservoir else 3) * t.mesh.across,
          lambda t: ILU0(matching=True)),
     Rule("complete factors need only a step or two",
          lambda t: True,

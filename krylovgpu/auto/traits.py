@@ -7,6 +7,7 @@ asks for it; a wrong guess costs time, never the answer.
 import math
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from krylovgpu.backends.arrays import Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.inputs.properties import first_asymmetric_entry, only_triangle, take_diagonal
-from krylovgpu.preconditioners.coupled.cells import find_pressure
+from krylovgpu.preconditioners.coupled.cells import Cells, find_pressure
 from krylovgpu.sparse import algebra
 from krylovgpu.sparse.blocks import detect_block_size, detect_components
 from krylovgpu.sparse.dissection import Fill, dense_from, estimate_fill
@@ -40,11 +41,6 @@ class Diagonal(NamedTuple):
     others: int  # with no real part
     zeros: int
     empty_rows: int
-
-
-class Cells(NamedTuple):
-    size: int = 1
-    interleaved: bool = True
 
 
 class Traits:
@@ -163,7 +159,7 @@ class Traits:
         if self.n <= physics.FEWEST_ROWS:
             return self.hermitian or counts.zeros > 0
         return self.hermitian or (
-            self.pressure is None and physics.has_symmetric_pattern(self.backend, self.csr)
+            not self.reservoir and physics.has_symmetric_pattern(self.backend, self.csr)
         )
 
     @cached_property
@@ -185,11 +181,15 @@ class Traits:
         return Cells(given if given > 1 else found)
 
     @cached_property
-    def pressure(self) -> int | None:
-        """Its place in the cells of a reservoir Jacobian."""
-        if self.hermitian or self.n <= physics.FEWEST_ROWS or self.cells.size == 1:
+    def reservoir(self) -> tuple[Cells, int] | None:
+        """The cells of a reservoir Jacobian, and the place of the pressure in them."""
+        if self.hermitian or self.n <= physics.FEWEST_ROWS:
             return None
-        return find_pressure(self.backend, self.csr, *self.cells)
+        guesses = [self.cells] if self.cells.size > 1 else []
+        if not (guesses or (self.one_signed and self.elliptic)):  # blocks may be sparse inside
+            guesses = [Cells(*each) for each in product(range(2, 5), (True, False))]
+        guesses = [each for each in guesses if self.n % each.size == 0]
+        return find_pressure(self.backend, self.csr, guesses) if guesses else None
 
     @cached_property
     def _wave_number(self) -> float:

@@ -3,6 +3,9 @@
 A flux depends on the pressure on both sides of a face, but on saturations only upstream.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
@@ -14,18 +17,23 @@ from krylovgpu.sparse.sampling import sample_entries
 _ONE_WAY_BELOW, _TWO_WAY_FROM, _FEWEST_SAMPLES = 0.85, 0.98, 100
 
 
+class Cells(NamedTuple):
+    size: int = 1
+    interleaved: bool = True
+
+
 class _Couplings:
     """A sample of those between cells."""
 
-    def __init__(self, backend: Backend, A: Csr, interleaved: bool) -> None:
-        self._backend, self._A, self._interleaved = backend, A, interleaved
+    def __init__(self, backend: Backend, A: Csr) -> None:
+        self._backend, self._A = backend, A
         rows, columns, values = map(backend.to_host, sample_entries(backend, A))
         self._rows, self._columns = rows[values != 0], columns[values != 0]
 
-    def two_way_shares(self, size: int) -> Array:
+    def two_way_shares(self, size: int, interleaved: bool = True) -> Array:
         """For each place in a cell, how often its unknown acts across a face both ways; or NaN."""
         backend, A, count = self._backend, self._A, self._A.n // size
-        by_cell, by_place = (size, 1) if self._interleaved else (1, count)
+        by_cell, by_place = (size, 1) if interleaved else (1, count)
         (i, equations), (j, places) = (
             (each // by_cell % count, each // by_place % size)
             for each in (self._rows, self._columns)
@@ -38,16 +46,19 @@ class _Couplings:
         return np.where(totals < _FEWEST_SAMPLES, np.nan, shares)
 
 
-def find_pressure(backend: Backend, A: Csr, size: int, interleaved: bool) -> int | None:
-    """The place of the one unknown that acts both ways, if there is just one."""
-    shares = _Couplings(backend, A, interleaved).two_way_shares(size)
-    found = np.flatnonzero(shares >= _ONE_WAY_BELOW)
-    return int(found[0]) if len(found) == 1 else None
+def find_pressure(backend: Backend, A: Csr, guesses: Iterable[Cells]) -> tuple[Cells, int] | None:
+    """The first of the guesses in which just one unknown acts both ways, and its place."""
+    couplings = _Couplings(backend, A)
+    for cells in guesses:
+        shares = couplings.two_way_shares(*cells)
+        if (shares >= _ONE_WAY_BELOW).sum() == 1 and np.nanmax(shares) >= _TWO_WAY_FROM:
+            return cells, int(np.nanargmax(shares))
+    return None
 
 
 def check_pressure(backend: Backend, A: Csr, size: int, place: int) -> None:
     """It complains only if another choice is clearly right."""
-    couplings = _Couplings(backend, A, interleaved=True)
+    couplings = _Couplings(backend, A)
     if couplings.two_way_shares(size)[place] >= _ONE_WAY_BELOW:
         return
     for other in (size, *(each for each in GUESSED_SIZES if A.n % each == 0)):
