@@ -209,6 +209,7 @@ def sequences(device: str) -> None:
         solver.solve(np.cos(k * np.arange(A.shape[0])))
     parts = sp.block_diag([kg.gallery.neumann((7, 5))] * 3, "csr")
     _steps(kg.CG(parts, preconditioner=kg.Jacobi(), nullspace="auto", device=device), parts)
+    kg.solve(parts, parts @ np.arange(105.0), rtol=0.5, device=device)
 
 
 def graphs(device: str) -> None:

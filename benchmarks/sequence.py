@@ -13,20 +13,14 @@ from benchmarks.formatting import Row, milliseconds
 from benchmarks.timing import seconds_of
 
 _STEPS, _STEP = 200, 0.002
-_REFINEMENTS = {"cpu": [6, 8], "cuda": [9]}
+_REFINEMENTS = {"cpu": [6, 8], "cuda": [9, 10]}
 _ROUNDS = {"cpu": 3, "cuda": 2}
 
 
 def measure(device: str) -> Iterator[Row]:
     """The loop of `examples/heat.py`, also with a conductivity that stays as it is."""
-    import skfem
-    from skfem.models.poisson import laplace, mass
-
     for refinements in _REFINEMENTS[device]:
-        basis = skfem.Basis(skfem.MeshTri().refined(refinements), skfem.ElementTriP1())
-        free = basis.complement_dofs(basis.get_dofs())
-        M, K = (form.assemble(basis)[free][:, free] for form in (mass, laplace))
-        arrays = [systems.to_device(device, a) for a in (M, K, basis.doflocs[:, free])]
+        arrays = [systems.to_device(device, each) for each in _assembled(refinements)]
         for updates in (False, True):
             runs = [
                 [_loop(device, *arrays, updates, k) for k in (0, 10)]
@@ -36,7 +30,11 @@ def measure(device: str) -> Iterator[Row]:
                 each[-1] | {"seconds": statistics.median_low(run["seconds"] for run in each)}
                 for each in zip(*runs, strict=True)
             )
-            row = {"system": f"{len(free):,} rows", "updates": updates, "method": warm["method"]}
+            row = {
+                "system": f"{arrays[0].shape[0]:,} rows",
+                "updates": updates,
+                "method": warm["method"],
+            }
             yield row | {"last": last, "warm": warm, "residual": warm["residual"]}
 
 
@@ -49,6 +47,17 @@ def cells(row: Row) -> dict[str, str]:
         "Of the iterations": f"{warm['iterations'] / last['iterations']:.0%}",
         "Of the time": f"{warm['seconds'] / last['seconds']:.0%}",
     }
+
+
+def _assembled(refinements: int) -> tuple[Any, Any, Any]:
+    """The mass and stiffness matrices, and the nodes."""
+    import skfem
+    from skfem.models.poisson import laplace, mass
+
+    basis = skfem.Basis(skfem.MeshTri().refined(refinements), skfem.ElementTriP1())
+    free = basis.complement_dofs(basis.get_dofs())
+    M, K = (form.assemble(basis)[free][:, free] for form in (mass, laplace))
+    return M, K, basis.doflocs[:, free]
 
 
 def _loop(device: str, M: Any, K: Any, points: Any, updates: bool, warm_start: int) -> Row:

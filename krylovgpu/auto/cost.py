@@ -41,6 +41,7 @@ _EFFORTS: dict[type, Effort] = {
 }
 _ROW, _BASIS = 8, 20  # what a row counts for in a product, and in GMRES's orthogonalisation
 _UPDATE_SHARE = 0.6
+_ANALYSIS = 8000  # finding and sorting the levels costs as much as waiting for so many
 _LEVELS = 6  # in both triangles, in natural order, over the root of the rows
 # Seconds on the host, whatever the device. For SuperLU, by the matrix and then by its factors.
 _SUPERLU, _SUPERLU_ROW, _SUPERLU_ENTRY = 4e-3, 2e-6, 0.3e-6
@@ -69,6 +70,7 @@ def least_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost:
     setup = effort.passes * size * speeds.setup_entry + effort.overhead * speeds.setup
     step = effort.products * size * speeds.entry + effort.launches * speeds.launch
     if kind in (IC0, ILU0) and csr.n < traits.backend.multicolor_from_rows:
+        setup += _ANALYSIS * speeds.level
         step += _LEVELS * csr.n**0.5 * speeds.level
     if solver is BiCGStab:
         step *= 2
@@ -77,7 +79,7 @@ def least_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost:
     if kind not in _MOST_FILL:
         return Cost(setup, _UPDATE_SHARE * setup, step)
     setup = _SUPERLU + _SUPERLU_ROW * csr.n + _SUPERLU_ENTRY * csr.nnz + speeds.setup
-    setup *= 1 if kind is LU else 3
+    setup = setup * (1 if kind is LU else 3) + 2 * _ANALYSIS * speeds.level
     return Cost(setup, setup, step + _substitution(traits, _USUAL_FILL * csr.nnz))
 
 

@@ -28,6 +28,7 @@ class Progress(NamedTuple):
     steps: int
     digits_left: float
     recent_digits: float  # gained in the later half of the steps
+    all_digits: float
 
     @classmethod
     def of(cls, distances: list[float]) -> "Progress":
@@ -35,11 +36,20 @@ class Progress(NamedTuple):
         steps = len(distances) - 1
         earlier = min(distances[steps // 4 + 1 : steps // 2 + 1])
         lately, least = min(distances[steps * 3 // 4 + 1 :]), min(distances)
-        return cls(steps, _log(least), _log(earlier) - _log(lately))
+        return cls(
+            steps, _log(least), _log(earlier) - _log(lately), _log(distances[0]) - _log(least)
+        )
 
     @property
     def steps_left(self) -> float:
-        gain = self.recent_digits
+        return self._steps_left_at(self.recent_digits)
+
+    @property
+    def steps_left_with_luck(self) -> float:
+        """BiCGStab gains in fits and starts, so its whole history counts too."""
+        return self._steps_left_at(max(self.recent_digits, self.all_digits / 2))
+
+    def _steps_left_at(self, gain: float) -> float:
         return self.digits_left / gain * self.steps / 2 if gain > 0 else math.inf
 
 
@@ -77,14 +87,16 @@ class Judge:
         return int(min(max(steps, _FIRST_LOOK), _UNSHARED_STEPS))
 
     def _verdict(self, now: Progress) -> Verdict | None:
-        mine, steps_left = self.candidate, min(now.steps_left, _FORESIGHT * now.steps)
+        mine = self.candidate
+        likely = now.steps_left_with_luck if mine.method.solver is BiCGStab else now.steps_left
+        steps_left = min(likely, _FORESIGHT * now.steps)
         step = (mine.cost or mine.least_cost).step
         work, affordable = Work(now.digits_left), steps_left * step / _MARGIN
         self.pace = pace = min(now.steps_left, _AT_WORST * now.steps) / max(now.digits_left, 0.1)
         has_slowed = self.is_updated and pace > _MARGIN * (mine.pace or math.inf)
         if has_slowed and mine.seconds(work) < affordable:
             return Verdict.STALE
-        if steps_left < now.steps_left and self.finds_null_space(now.steps * step):
+        if _FORESIGHT * now.steps < now.steps_left and self.finds_null_space(now.steps * step):
             return Verdict.SINGULAR
         self.successor = self.candidates.cheapest(work, affordable, mine, pace)
         if self.successor:

@@ -8,7 +8,7 @@ from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.sparse.sampling import Rows
 
-_CENTRES, _SAMPLE_ENTRIES, _LONGEST_ROW = 16, 10_000, 300
+_CENTRES, _SAMPLE_ENTRIES, _LONGEST_ROW = 12, 5000, 200
 # Two steps from a node reach under 3 times as many as one does on a plane, and 3.5 to 5 in space.
 _GROWTH_IN_SPACE = 3.3
 _BRANCHING = 0.8  # of the paths of two steps, which end at different nodes
@@ -23,7 +23,9 @@ def mesh_of(backend: Backend, csr: Csr, sample: Rows) -> Mesh:
     if not len(sample.columns):
         return Mesh(1.0)
     distances = np.sort(abs(sample.columns - sample.rows))
-    by_band = csr.n / max(1, distances[len(distances) * 9 // 10])
+    by_band = csr.n / max(1, int(distances[len(distances) * 9 // 10]))
+    if by_band > csr.n ** (1 / 3) / 2:  # only a mesh can be numbered with so narrow a band
+        return Mesh(max(by_band, (csr.n * min(1, 27 / csr.mean_length)) ** (1 / 3)))
     count = min(_CENTRES, max(3, int(_SAMPLE_ENTRIES / csr.mean_length**2)))
     is_used = (sample.owners < count) & (sample.lengths[sample.owners] <= _LONGEST_ROW)
     centres, near = (

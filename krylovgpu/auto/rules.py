@@ -86,7 +86,7 @@ def _has_modes(t: Traits) -> bool:
 
 
 def _suits_multigrid(t: Traits) -> bool:
-    return t.n > FEWEST_ROWS and not _has_modes(t)
+    return t.n > FEWEST_ROWS and t.hints.gradient is None and not _has_modes(t)
 
 
 def _multigrid(t: Traits) -> AMG:

@@ -16,6 +16,7 @@ from krylovgpu.auto import physics
 from krylovgpu.auto.hints import Hints
 from krylovgpu.auto.mesh import Mesh, mesh_of
 from krylovgpu.backends.arrays import Csr, DType, widened
+from krylovgpu.backends.kernels import Residual
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.inputs.properties import first_asymmetric_entry, only_triangle, take_diagonal
@@ -119,13 +120,11 @@ class Traits:
         is_whole = self._rows.lengths <= dense_from(self.n)
         if not (self.csr.nnz and (abs(self._sums) <= noise * self._sizes)[is_whole].all()):
             return False
-        csr = self.csr.astype(widened(self.csr.dtype))
-        for A in [csr] if self.hermitian else [csr, backend.transpose(csr)]:
-            sums, sizes = backend.xp.empty((2, A.n), A.dtype)
-            backend.matrix(A).multiply_with_magnitudes(backend.xp.ones(A.n, A.dtype), sums, sizes)
-            if not (abs(sums) <= noise * sizes.real).all():
-                return False
-        return True
+        found = backend.xp.zeros(1, np.int32)
+        for A in [self.csr] if self.hermitian else [self.csr, backend.transpose(self.csr)]:
+            kernels = backend.row_kernels(Residual, A, A.dtype)
+            kernels.find_imbalance(A.indptr, A.values, noise, found)
+        return not backend.to_host(found)[0]
 
     @cached_property
     def triangle(self) -> str:

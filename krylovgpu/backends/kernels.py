@@ -37,6 +37,7 @@ class Span:
 
 class Residual:
     def row_scales(self, indptr: Array, values: Array, scales: Array) -> None: ...
+    def find_imbalance(self, indptr: Array, values: Array, level: float, found: Array) -> None: ...
     def subtract(
         self,
         b: Array,

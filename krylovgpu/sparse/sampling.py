@@ -41,13 +41,17 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, backend: Backend, csr: Csr, numbers: Array, most: int | None = None) -> "Rows":
         """Of a longer row, only the first `most` entries are fetched."""
-        starts, ends = backend.to_host(csr.indptr[backend.adopt(np.stack([numbers, numbers + 1]))])
+        starts, ends = backend.to_host(
+            csr.indptr.take(backend.adopt(np.add.outer([0, 1], numbers)))
+        )
         counts = np.minimum(ends - starts, most or csr.nnz)
         owners = np.repeat(np.arange(len(numbers)), counts)
         positions = backend.adopt(
             np.arange(len(owners)) + (starts + counts - counts.cumsum())[owners]
         )
-        columns, values = (backend.to_host(array[positions]) for array in (csr.indices, csr.values))
+        columns, values = (
+            backend.to_host(array.take(positions)) for array in (csr.indices, csr.values)
+        )
         return cls(numbers, ends - starts, owners, columns, values)
 
     @property

@@ -151,7 +151,7 @@ def test_dense_matrices_and_operators_of_every_type(kind, form, dtype, device):
 
 def test_where_fill_is_unaffordable_cheap_methods_go_on(device, monkeypatch):
     monkeypatch.setattr(cost, "MOST_HOST_ENTRIES", 1000)
-    signs = sp.diags_array(np.resize([1, 1, -1], 6400))
+    signs = sp.diags_array(np.resize([1.0, 1, -1], 6400))
     A = rescaled(2.3 * signs + 0.5 * (gallery.poisson((80, 80)) - 4 * sp.eye_array(6400)), 2, True)
     b = random_values(A.shape[0], "float64")
     result = kg.solve(A, b, device=device)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numba import prange
 
 from krylovgpu.backends.arrays import Array
@@ -18,6 +19,17 @@ def row_scales(rows: Rows, indptr: Array, values: Array, scales: Array) -> None:
             if abs1(values[k]) > largest:  # which spares most complex entries their square root
                 largest = max(largest, abs(values[k]))
         scales[i] = largest if largest > 0 else 1
+
+
+@serial
+def find_imbalance(rows: Rows, indptr: Array, values: Array, level: float, found: Array) -> None:
+    """found₀ = 1 if ``|Σⱼ aᵢⱼ| > level · Σⱼ |aᵢⱼ|`` in any row"""
+    for i in range(*rows):
+        total, size = values.dtype.type(0) * np.float64(0), 0.0
+        for k in entries(indptr, i):
+            total, size = total + values[k], size + abs1(values[k])
+        if not abs1(total) <= level * size:
+            found[0] = 1
 
 
 @threaded(reorder_sums=False)

@@ -60,12 +60,12 @@ def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array | SparseBas
         return columns
     basis, norm = list[Array](), TwoNorm(backend, ranks, columns.shape[1], columns.dtype)
     for column in columns:
-        vector = column.copy()
+        vector = column.copy() if basis else column
         for project in (
             [Projection(backend, ranks, basis, columns.dtype).bind()] * 2 if basis else []
         ):
             project(vector, vector)
-        if (left := norm(vector)) > _INDEPENDENT_FROM * norm(column):
+        if (left := norm(vector)) > (_INDEPENDENT_FROM * norm(column) if basis else 0):
             basis.append(vector / left)
     if not basis and any(ranks.gather(columns.size)):
         raise InputError(f"{_NAME} holds only zeros")

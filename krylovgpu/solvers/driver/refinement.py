@@ -53,7 +53,7 @@ class Refinement:
     def __init__(
         self, setup: Setup, b: Array, b_norm: float, limits: Limits, observer: Observer
     ) -> None:
-        self._setup, self._b_norm, self._limits, self._observer = setup, b_norm, limits, observer
+        self._setup, self.b_norm, self._limits, self._observer = setup, b_norm, limits, observer
         self._tolerance = limits.tolerance(b_norm, setup.dtype)
         self._unscaled = Unscaled(setup, b, b_norm, self._tolerance)
         self.b, self.x = b, setup.backend.xp.zeros_like(b)
@@ -66,11 +66,11 @@ class Refinement:
 
     def runs(self, x0: Array | None, is_given: bool, has_tripped: bool) -> Runs:
         """`x0` may be a warm start. With `has_tripped`, the guard did in the solve that gave it."""
-        if self._b_norm == 0:
+        if self.b_norm == 0:
             return
         unscaled, residual = self._unscaled, self._setup.residual
         if x0 is None:
-            reading = residual.read_zero(unscaled.b, self._b_norm)
+            reading = residual.read_zero(unscaled.b, self.b_norm)
         else:
             reading = unscaled.read(residual.advance(self.x, 1.0, x0, self.x))
         self.history = [self._relative(reading)]
@@ -114,7 +114,7 @@ class Refinement:
             times = "once" if count == 1 else f"{count} times"
             self.notes.append(f"started afresh after a breakdown, {times}")
         if self.status is Status.INCONSISTENT or reading.null_part > self._tolerance:
-            share = reading.null_part / self._b_norm
+            share = reading.null_part / self.b_norm
             self.notes.append(f"b is inconsistent: {share:.2e} of its norm lies in the null space")
         is_exact = 0 in (self.residual, self.scaled_residual)
         if is_x0 and self.status is Status.CONVERGED and not is_exact:
@@ -141,14 +141,14 @@ class Refinement:
         """In a time loop that starts from the last state, the state would never change."""
         limit = "atol" if self._tolerance == self._limits.atol else "rtol"
         now = self.scaled_residual if self._limits.norm == "scaled" else self.residual
-        below = (now or 0) * (self._b_norm if limit == "atol" else 1)
+        below = (now or 0) * (self.b_norm if limit == "atol" else 1)
         return (
             f"x0 already met the tolerance and came back unchanged; to improve on it, tighten "
             f"{limit} to below {below:.1e}, or solve for the change from x0"
         )
 
     def _relative(self, reading: Reading) -> float:
-        return math.hypot(reading.norm, reading.null_part) / self._b_norm
+        return math.hypot(reading.norm, reading.null_part) / self.b_norm
 
     def _iterate(self, criterion: Unscaled, reading: Reading) -> Generator[Run, None, Reading]:
         """From `x`, which has just been read. Sets `status` and `x`, and returns its reading."""
@@ -221,9 +221,9 @@ class Refinement:
             ceiling=size / setup.eps,
             limit=min(remaining, setup.engine.iteration.most_steps or 2**62),
         )
-        relative = unit / self._b_norm * (start.norm / start.size)
+        relative = unit / self.b_norm * (start.norm / start.size)
         self._trial.record([size], goal.target, is_start=True)
-        floor, coefficients = start.rest / self._b_norm, list[Any]()
+        floor, coefficients = start.rest / self.b_norm, list[Any]()
         if start.engine is None:  # another has another preconditioner
             self.coefficients.append(coefficients)
 

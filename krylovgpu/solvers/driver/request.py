@@ -94,7 +94,8 @@ class Request:
                     group.append(
                         Refinement(setup, b, b_norm, self.limits, self._observer(setup, bar))
                     )
-                    is_given, x0 = x0 is not None, x0 if recent is None else recent.start(b, x0)
+                    is_given = x0 is not None
+                    x0 = recent.start(b, x0) if recent else x0
                     runs.append(group[-1].runs(x0, is_given, j in self.limits.tripped))
                 if blocks:
                     blocks.solve_block(runs, setup.engine)
@@ -103,7 +104,7 @@ class Request:
                 setup.raise_deferred()
                 for column in group:
                     if recent is not None and column.status in _SOLVED:
-                        recent.add(column.x, column.b)
+                        recent.add(column.x, column.b, column.b_norm)
                     if setup.staleness and not self.limits.judge:  # which sees to that itself
                         column.notes += setup.staleness.notes(column.history)
                 seconds = (time.perf_counter() - began) / len(group)

@@ -5,6 +5,7 @@ parallel, so each adds to the basis Z only what the others could not give of it.
 ``W = A Z`` are then nearly orthonormal, and a reflection makes room by turning the oldest out.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import Ranks
 from krylovgpu.operators.given import Stored
 from krylovgpu.solvers.driver.matrix import SystemMatrix
-from krylovgpu.solvers.driver.norms import TwoNorm
+from krylovgpu.solvers.driver.norms import TwoNorm, rescaling
 
 MOST_SOLUTIONS = 100
 _NOISE = 1e-14  # of ‖b‖ in a new direction, and of the trace of WᴴW
@@ -33,7 +34,8 @@ class RecentSolutions:
         xp, wide, group = backend.xp, widened(dtype), kernels.SHARES_AT_ONCE
         self._kernels = backend.kernels(kernels.Span, n, wide, sums=group)
         self._norm = TwoNorm(backend, ranks, n, wide)
-        self._Z, self._W = xp.empty((2, most + 1, n), wide)
+        self._both, self._dtype = xp.empty((2, most + 1, n), wide), dtype
+        self._Z, self._W = self._both
         self._spare, self._weights = xp.empty(n, wide), xp.empty(most + 1, wide)
         self._sums = xp.zeros((most + 1, most + group), wide)
         self._gram = self._in_basis = np.zeros((0, 0), wide)  # WᴴW; the solutions, oldest first
@@ -45,35 +47,40 @@ class RecentSolutions:
         return len(self._gram)
 
     def start(self, b: Array, x0: Array | None) -> Array | None:
-        """`x0`, or zero, plus what the recent solutions can give of the rest."""
+        """`x0`, or zero, plus what the recent solutions can give of the rest; in the value type."""
         self._follow_matrix()
         self._last_fit = None, None, None  # the caller may have changed b in place
         if not self:
             return x0
         if x0 is None:
-            return self._plus(self._backend.xp.zeros_like(b), self._fit(b))
-        x, image = x0.astype(b.dtype), self._W[len(self)]
-        self._multiply(x, image)
-        return self._plus(x, self._fit(b - image))
+            x, rest = self._backend.xp.zeros_like(b), b
+        else:
+            x, image = x0.astype(b.dtype), self._W[len(self)]
+            self._multiply(x, image)
+            rest = b - image
+        return self._plus(x, self._fit(rest)).astype(self._dtype, copy=False)
 
-    def add(self, x: Array, b: Array | None = None) -> None:
+    def add(self, x: Array, b: Array | None = None, b_norm: float = 0.0) -> None:
         """`b` is about ``A x``."""
         self._follow_matrix()
-        count, Z, W = len(self), self._Z, self._W
         if b is None:
             self._multiply(x, b := self._backend.xp.empty_like(x))
-        known, z, w = self._fit(b), Z[count], W[count]
-        self._last_fit = None, None, None
-        self._combine(x, -known, z)
-        self._multiply(z, w)
-        if not _NOISE * self._norm(b) < (size := self._norm(w)) < np.inf:
+            b_norm = self._norm(b)
+        count, known = len(self), self._fit(b)
+        self._last_fit, pair = (None, None, None), self._both[:, count]
+        self._combine(x, -known, pair[0])
+        self._multiply(*pair)
+        unit, shares = 1.0, self._shares([pair[1]], [count + 1])[:, 0]
+        if rescaling(shares[-1].real) != 1:
+            pair /= (unit := b_norm or 1.0)
+            shares = self._shares([pair[1]], [count + 1])[:, 0]
+        if not _NOISE * b_norm / unit < (size := math.sqrt(shares[-1].real)) < math.inf:
             return
-        z /= size
-        w /= size
+        pair /= size
         gram, in_basis = np.zeros((2, count + 1, count + 1), self._gram.dtype)
-        gram[:-1, :-1], gram[:, -1:] = self._gram, self._shares([w], [count + 1])
+        gram[:-1, :-1], gram[:-1, -1], gram[-1, -1] = self._gram, shares[:-1] / size, 1
         gram[-1] = gram[:, -1].conj()
-        in_basis[:-1, :-1], in_basis[:-1, -1], in_basis[-1, -1] = self._in_basis, known, size
+        in_basis[:-1, :-1], in_basis[:-1, -1], in_basis[-1, -1] = self._in_basis, known, size * unit
         self._gram, self._in_basis = gram, in_basis
         if count == self._most:
             self._drop_oldest()
@@ -127,9 +134,7 @@ class RecentSolutions:
             for first in range(0, count, group):
                 self._kernels.shares(self._W[first:], min(group, count - first), x, own[first:])
         self._ranks.total(self._backend, sums)
-        found = self._backend.to_host(sums)[:, : counts[-1]].T.copy()
-        sums.fill(0)  # or the unused ones would grow with each total
-        return found
+        return self._backend.to_host(sums)[:, : counts[-1]].T.copy()
 
     def _plus(self, x: Array, weights: Array) -> Array:
         self._combine(x, weights, x)

@@ -11,7 +11,7 @@ import krylovgpu as kg
 from tests.support import assert_close, neumann, on, random_values, residual, solve_quietly
 
 PARTS = sp.block_diag([neumann(7), sp.csr_array((1, 1)), neumann(9), 3 * neumann(5)], "csr")
-INDICATORS = sp.block_diag([np.ones((n, 1)) for n in (7, 1, 9, 5)], "csr")
+INDICATORS = sp.block_diag([sp.csr_array(np.ones((n, 1))) for n in (7, 1, 9, 5)], "csr")
 
 
 @pytest.mark.parametrize("name", ["jacobi", "ic0", "amg"])

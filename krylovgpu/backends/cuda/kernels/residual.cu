@@ -12,6 +12,17 @@ ROW_KERNEL(row_scales, const int* __restrict__ indptr, const T* __restrict__ val
     }
 }
 
+ROW_KERNEL(find_imbalance, const int* __restrict__ indptr, const T* __restrict__ values,
+           double level, int* found) {
+    FOR_EACH_ROW(row) {
+        Wide sum = Wide(0);
+        double size = 0;
+        FOR_ENTRIES(k, row, indptr) sum += Wide(values[k]), size += abs1(values[k]);
+        sum = row.sum(sum), size = row.sum(size);
+        if (row.leads() && !(abs1(sum) <= level * size)) *found = 1;
+    }
+}
+
 // Part by part, as the reciprocal of a tiny scale would overflow.
 __device__ inline double over(double a, double scale) { return a / scale; }
 __device__ inline Complex<double> over(Complex<double> a, double scale) {
