@@ -38,7 +38,6 @@ class Candidate:
     pace: float | None = None  # the steps for a digit, once they have been seen
     hardness: float = 1.0  # how many times as many steps as expected a stronger one took
     is_out: bool = False
-    has_stalled: bool = False
 
     @cached_property
     def preconditioner(self) -> Any:
@@ -52,7 +51,8 @@ class Candidate:
 
     @cached_property
     def cost(self) -> Cost | None:
-        if self.traits is None:
+        """`None` if it is out of reach, which a preconditioner that was asked for never is."""
+        if self.traits is None or self.rule.steps is None:
             return self.least_cost
         return cost.full_cost(self.traits, self.method.solver, self.rule.kind)
 
@@ -90,6 +90,10 @@ class Candidates:
 
     def open(self) -> list[Candidate]:
         return [each for each in self.all if not each.is_out]
+
+    def reopen(self) -> None:
+        for each in self.all:
+            each.is_out = False
 
     def cheapest(
         self, work: Work, below: float = math.inf, beside: Candidate | None = None, pace: float = 0

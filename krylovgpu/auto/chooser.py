@@ -25,6 +25,7 @@ class Chooser:
     """
 
     standing: Standing | None = None
+    has_lost_set_up = False  # in an update, and no solve has said so yet
 
     def __init__(
         self,
@@ -96,6 +97,7 @@ class Chooser:
         """From the chooser for the matrix before: its set-up and its experience, if they serve."""
         standing, old.standing, self._solutions = old.standing, None, old._solutions
         if standing is None:
+            self.has_lost_set_up = old.has_lost_set_up
             return
         if not (self.traits and old.traits) or self.traits.kind == old.traits.kind:
             try:
@@ -110,7 +112,7 @@ class Chooser:
                 self.standing = standing
                 return
         self._solutions = standing.solver._recent_solutions()
-        self.notes.append("set up anew, since the last update changed A too much")
+        self.has_lost_set_up = True
 
     def _given(self) -> CheckedMatrix | UserFunction:
         if not isinstance(self.A, Csr):

@@ -42,12 +42,13 @@ _EFFORTS: dict[type, Effort] = {
 _ROW, _BASIS = 8, 20  # what a row counts for in a product, and in GMRES's orthogonalisation
 _UPDATE_SHARE = 0.6
 _ANALYSIS = 8000  # finding and sorting the levels costs as much as waiting for so many
+_MEETINGS_A_PASS = 20
 _LEVELS = 6  # in both triangles, in natural order, over the root of the rows
 # Seconds on the host, whatever the device. For SuperLU, by the matrix and then by its factors.
 _SUPERLU, _SUPERLU_ROW, _SUPERLU_ENTRY = 4e-3, 2e-6, 0.3e-6
 _FILL_ENTRY, _FILL_OPERATION = 50e-9, 0.2e-9
 _SEARCH, _SEARCH_ENTRY = 0.7e-3, 25e-9
-_BORDER = 12  # dense rows rule out the better ordering, and fill others as pivots
+_BORDER, _ZEROS = 12, 3  # dense rows, or many zero pivots, rule out the better ordering
 _USUAL_FILL, _PRODUCTS_A_SUBSTITUTION = 6, 8
 
 MOST_HOST_ENTRIES = 10_000_000  # for a matching, or ILUT
@@ -69,6 +70,8 @@ def least_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost:
     size = (csr.nnz + _ROW * csr.n) * max(traits.dtype.itemsize, 6) / 8
     setup = effort.passes * size * speeds.setup_entry + effort.overhead * speeds.setup
     step = effort.products * size * speeds.entry + effort.launches * speeds.launch
+    if kind in (IC0, ILU0):  # each entry meets a whole row
+        setup += csr.nnz * csr.mean_length * speeds.setup_entry / _MEETINGS_A_PASS
     if kind in (IC0, ILU0) and csr.n < traits.backend.multicolor_from_rows:
         setup += _ANALYSIS * speeds.level
         step += _LEVELS * csr.n**0.5 * speeds.level
@@ -98,7 +101,10 @@ def full_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost | None:
     )
     if kind is ILUT:
         return least._replace(setup=least.setup + setup / 5, update=least.setup + setup / 5)
-    setup = max(setup, least.setup) * (_BORDER if traits.bordered else 1)
+    has_many_zeros = traits.diagonal.zeros > traits.n / 4
+    setup = max(setup, least.setup) * (
+        _BORDER if traits.bordered else _ZEROS if has_many_zeros else 1
+    )
     return Cost(setup, setup, max(least.step, _substitution(traits, entries)))
 
 

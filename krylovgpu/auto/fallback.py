@@ -47,8 +47,9 @@ class Attempts:
         if self._gains:
             patience = math.inf if self.maxiter_is_given else _LAST_PATIENCE
             ending, _ = self._take_turn(min(self._gains, key=self._gains.__getitem__), patience)
-        for each in candidates.all:
-            each.is_out = False
+        if not ending:  # the fault may be in this b, so the next one starts afresh
+            self.chooser.release()
+            candidates.reopen()
         if not self.account.columns:
             raise self._errors[0]
         if not ending and any(c.status is Status.MAX_ITERATIONS for c in self.account.columns):
@@ -57,6 +58,9 @@ class Attempts:
 
     def _first(self) -> Candidate | None:
         chooser, standing = self.chooser, self.chooser.standing
+        if chooser.has_lost_set_up:
+            self.notes.append("set up anew, since an update changed A too much")
+            chooser.has_lost_set_up = False
         if standing and not standing.candidate.is_out:
             if (better := standing.better(chooser.candidates)) is None:
                 return standing.candidate
@@ -168,8 +172,7 @@ class Attempts:
         null = self.chooser.null
         if not (null and null.grows(seconds)):
             return False
-        for each in self.chooser.candidates.all:
-            each.is_out = False
+        self.chooser.candidates.reopen()
         return True
 
     def _solve(self, standing: Standing, judge: Judge) -> Result:

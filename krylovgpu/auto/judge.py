@@ -7,13 +7,16 @@ from enum import Enum
 from typing import NamedTuple
 
 from krylovgpu.auto.candidates import Candidate, Candidates, Work
+from krylovgpu.auto.rules import Reach
 from krylovgpu.solvers import GMRES, BiCGStab
 
 _FIRST_LOOK = 8
-# A rate says little about the far future, least of all on one of CG's plateaus. So a candidate is
-# dropped only if it would lose with no more than the first times its steps so far still to go.
-_FORESIGHT, _AT_WORST = 2, 30
+# A rate says little about the far future, least of all on one of CG's plateaus. So the steps that a
+# candidate still needs are taken to be at most this many times those that it has had.
+_FORESIGHT = 2
+_AT_WORST = 30  # the same, for what its pace says of other candidates
 _MARGIN = 1.4
+_WORTH_FINISHING = 20  # a method that ends within maxiter may take so many times as long
 _UNSHARED_STEPS = 50  # a candidate leaves part of maxiter to the others, unless so few remain
 
 
@@ -98,31 +101,45 @@ class Judge:
             return Verdict.STALE
         if _FORESIGHT * now.steps < now.steps_left and self.finds_null_space(now.steps * step):
             return Verdict.SINGULAR
+        runs_out = self._runs_out(now)
         self.successor = self.candidates.cheapest(work, affordable, mine, pace)
+        if runs_out and not self.successor:
+            self.successor = self._finisher(now, _WORTH_FINISHING * self.most_steps * step)
         if self.successor:
             return Verdict.SLOWER
-        return Verdict.STALLED if self._has_stalled(now) or self._runs_out(now) else None
+        is_in_the_way = (
+            runs_out and mine.usual_steps == math.inf and len(self.candidates.open()) > 1
+        )
+        return Verdict.STALLED if is_in_the_way or self._has_stalled(now) else None
 
     def _has_stalled(self, now: Progress) -> bool:
         """CG and MINRES cannot fail on a system that suits them, so they get longer."""
         solver, usual = self.candidate.method.solver, self.candidate.usual_steps
         is_sure = solver not in (GMRES, BiCGStab)
-        if is_sure:
-            patience = 1000 if usual == math.inf else max(1000, 3 * usual)
+        if usual == math.inf:
+            patience = 300.0 if solver is GMRES else 1000.0
         else:
-            patience = (
-                (300 if solver is GMRES else 1000) if usual == math.inf else max(60, 4 * usual)
-            )
-        return now.steps >= (self.patience or patience) and now.recent_digits < (
-            0.1 if is_sure else 0.3
-        )
+            patience = max(1000 if is_sure else 60, 4 * usual)
+        least_digits = 0.1 if is_sure else 0.3
+        return now.steps >= (self.patience or patience) and now.recent_digits < least_digits
 
     def _runs_out(self, now: Progress) -> bool:
-        """Of steps, while others might yet use some."""
+        """Whether it has had its share of maxiter, and the rest will not do."""
         has_had_share = now.steps >= max(self.most_steps // 3, _UNSHARED_STEPS)
-        if self.patience or not has_had_share or now.steps + now.steps_left <= self.most_steps:
-            return False
-        return any(each is not self.candidate and each.cost for each in self.candidates.open())
+        return not self.patience and has_had_share and now.steps + now.steps_left > self.most_steps
+
+    def _finisher(self, now: Progress, seconds: float) -> Candidate | None:
+        """A stronger candidate, for which the rest of maxiter should do."""
+        stronger = (
+            each
+            for each in self.candidates.open()
+            if each.rule.reach > max(self.candidate.rule.reach, Reach.FLOW)
+            and each.least_cost.setup < seconds
+            and each.usual_steps < self.most_steps - now.steps
+        )
+        work = Work(now.digits_left)
+        best = min(stronger, key=lambda each: each.seconds(work), default=None)
+        return best if best and best.seconds(work) < seconds else None
 
 
 def _log(distance: float) -> float:

@@ -1,6 +1,7 @@
 """The marks that some kinds of physics leave in the entries of a matrix."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,10 +44,22 @@ def wave_number(sums: Array, pivots: Array, dtype: DType) -> float:
     return 2 * math.sqrt(np.mean(-sums[is_wave] / pivots[is_wave]))
 
 
-def has_symmetric_pattern(backend: Backend, csr: Csr) -> bool:
-    """For the most part."""
-    rows, columns, _ = sample_entries(backend, csr)
-    return float((backend.locate(csr, columns, rows) >= 0).mean()) >= 0.8
+class Mirrors(NamedTuple):
+    """Shares of the entries."""
+
+    stored: float  # whose mirror across the diagonal is not zero
+    alike: float  # which is also about as large, as it is without convection
+
+
+def mirrors_of(backend: Backend, csr: Csr) -> Mirrors:
+    rows, columns, values = sample_entries(backend, csr)
+    mirrors = backend.take(csr.values, backend.locate(csr, columns, rows))
+    ours, theirs = (abs(backend.to_host(each)) for each in (values, mirrors))
+    counts = ours > 1e-8 * np.median(ours)
+    ours, theirs, count = ours[counts], theirs[counts], max(int(counts.sum()), 1)
+    return Mirrors(
+        np.count_nonzero(theirs) / count, (abs(ours - theirs) < 1e-3 * ours).sum() / count
+    )
 
 
 def has_local_null_vectors(backend: Backend, csr: Csr) -> bool:

@@ -62,6 +62,12 @@ def _jacobi_steps(t: Traits) -> float:
     return (12 if t.uneven else 5) * t.mesh.across
 
 
+def _indefinite_steps(t: Traits) -> float:
+    if t.dominant and not t.diagonal.zeros:
+        return 2 * _jacobi_steps(t)
+    return (100 if t.saddle else 20) * _jacobi_steps(t)
+
+
 def _factor_steps(t: Traits) -> float:
     return 4 if t.n > FEWEST_ROWS and t.narrow else _jacobi_steps(t) / 2.5
 
@@ -107,7 +113,7 @@ def _has_fields(t: Traits) -> bool:
 
 
 def _split_steps(t: Traits) -> float:
-    return 15 if t.bordered else 45 if t.hermitian else 120
+    return 15 if t.bordered else 120 if t.convective else 45
 
 
 def _split(t: Traits) -> FieldSplit:
@@ -201,7 +207,7 @@ RULES = [
          GMRES, ILUT, Reach.FLOW, lambda t: t.mesh.across),
     Rule("A is Hermitian, and may be indefinite",
          lambda t: t.hermitian,
-         MINRES, Jacobi, Reach.POINT, lambda t: 20 * _jacobi_steps(t),
+         MINRES, Jacobi, Reach.POINT, _indefinite_steps,
          lambda t: Jacobi(absolute=not t.one_signed or t.diagonal.empty_rows > 0)),
     Rule("it needs no factors",
          lambda t: not t.hermitian,

@@ -122,7 +122,7 @@ class Traits:
             return False
         found = backend.xp.zeros(1, np.int32)
         for A in [self.csr] if self.hermitian else [self.csr, backend.transpose(self.csr)]:
-            kernels = backend.row_kernels(Residual, A, A.dtype)
+            kernels = backend.row_kernels(Residual, A, A.dtype, entries_a_lane=1)  # for any hubs
             kernels.find_imbalance(A.indptr, A.values, noise, found)
         return not backend.to_host(found)[0]
 
@@ -157,9 +157,16 @@ class Traits:
             return False
         if self.n <= physics.FEWEST_ROWS:
             return self.hermitian or counts.zeros > 0
-        return self.hermitian or (
-            not self.reservoir and physics.has_symmetric_pattern(self.backend, self.csr)
-        )
+        return self.hermitian or (not self.reservoir and self._mirrors.stored >= 0.8)
+
+    @property
+    def convective(self) -> bool:
+        """Its lack of symmetry is more than a constraint's sign, or a few unit rows."""
+        return not self.hermitian and self._mirrors.alike < 0.8
+
+    @cached_property
+    def _mirrors(self) -> physics.Mirrors:
+        return physics.mirrors_of(self.backend, self.csr)
 
     @cached_property
     def solid(self) -> Cells | None:

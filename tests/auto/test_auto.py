@@ -319,3 +319,14 @@ def test_whatever_is_well_conditioned_is_solved(device, n, kind, complex_values,
     if np.linalg.cond(A.toarray()) < 2e6:
         assert result.converged
         assert residual(A, result.x, b) <= 1.1e-8
+
+
+def test_complete_factors_that_are_asked_for_are_never_left_out(device, monkeypatch):
+    monkeypatch.setattr(cost, "MOST_HOST_ENTRIES", 0)
+    result = kg.solve(gallery.poisson((80, 80)), np.ones(6400), preconditioner="lu", device=device)
+    assert (result.converged, result.method) == (True, COMPLETE + "()")
+
+
+def test_a_dense_matrix_gets_complete_factors(device):
+    A = random_values((700, 700), "float64")
+    assert kg.solve(A, image(A), device=device).method.startswith(COMPLETE)

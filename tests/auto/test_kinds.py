@@ -92,6 +92,8 @@ def test_slow_multigrid_is_not_dropped_for_a_weaker_method(device):
     result = solved(A, device)
     assert "AMG" in result.method
     assert result.iterations > 150
+    b, limit = random_values(A.shape[0], "float64"), result.iterations + 1
+    assert kg.solve(A, b, maxiter=limit, device=device).iterations <= result.iterations
 
 
 def test_hints_reach_a_fixed_preconditioner(device):

@@ -5,6 +5,7 @@ do not cost quadratic time.
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.cpu.common import abs2
 from krylovgpu.backends.cpu.matrix import unsigned_arrays
 from krylovgpu.backends.cpu.structure import find
-from krylovgpu.backends.cpu.threads import serial
+from krylovgpu.backends.cpu.threads import Rows, serial
 from krylovgpu.backends.protocol import Boost, Factorization
+
+_WORK_A_PIECE = 1e8  # about a tenth of a second, after which Python sees Ctrl-C
 
 
 class RowFactorizer:
@@ -24,22 +27,35 @@ class RowFactorizer:
         self._kernel = {"ilu0": _incomplete_lu, "ic0": _incomplete_cholesky}[kind]
         self._boost = (tiny, csr.dtype.type(replacement)) if kind == "ilu0" else ()
         self._indptr, self._indices = unsigned_arrays(csr)[:2]
+        count = 1 + int(csr.nnz * csr.mean_length / _WORK_A_PIECE)
+        self._pieces = list(pairwise(csr.n * k // count for k in range(count + 1)))
 
     def factorize(self, values: Array, given: Array = None) -> int | None:
         if given is not None:
             values[:] = given
-        slots = np.full(len(self._indptr) - 1, -1, np.int32)
-        row = self._kernel(self._indptr, self._indices, values, slots, *self._boost)
-        return None if row < 0 else row
+        slots, pivots = np.full((2, len(self._indptr) - 1), -1, np.int32)
+        for rows in self._pieces:
+            row = self._kernel(
+                rows, self._indptr, self._indices, values, slots, pivots, *self._boost
+            )
+            if row >= 0:
+                return row
+        return None
 
 
 @serial
 def _incomplete_lu(
-    indptr: Array, indices: Array, values: Array, slots: Array, tiny: float, replacement: complex
+    rows: Rows,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    slots: Array,
+    pivots: Array,
+    tiny: float,
+    replacement: complex,
 ) -> int:
     """`slots` maps a column to its position in the current row; older rows' positions are lower."""
-    pivots = np.empty_like(slots)
-    for row in range(len(slots)):
+    for row in range(*rows):
         start, end = indptr[row], indptr[row + 1]
         for k in range(start, end):
             slots[indices[k]] = k
@@ -65,8 +81,10 @@ def _incomplete_lu(
 
 
 @serial
-def _incomplete_cholesky(indptr: Array, indices: Array, values: Array, slots: Array) -> int:
-    for row in range(len(slots)):
+def _incomplete_cholesky(
+    rows: Rows, indptr: Array, indices: Array, values: Array, slots: Array, _: Array
+) -> int:
+    for row in range(*rows):
         start, diagonal = indptr[row], indptr[row + 1] - 1
         pivot = np.float64(values[diagonal].real)
         for k in range(start, diagonal):

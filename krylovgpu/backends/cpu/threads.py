@@ -22,6 +22,7 @@ Rows: TypeAlias = tuple[int, int]  # the first and the end
 CHUNK_ROWS = 2048
 _THREADED_FROM_CHUNKS = 8
 _ENTRIES_A_THREAD = 40_000  # fewer do not pay for waking it
+_ENTRIES_A_CALL = 16_000_000  # in the set-up; Python sees Ctrl-C only between calls
 _ENTRIES_A_PIECE = 8192
 _SPINS = 5000  # with fewer, threads can fall asleep between kernels, and waking them is slow
 
@@ -110,11 +111,15 @@ def even_bounds(n: int, entries: int, unit: int = 1) -> tuple[Array, Array]:
 
 def shares_of(n: int, entries: int) -> list[Rows]:
     count = min(_threads, 1 + entries // _ENTRIES_A_THREAD)
+    count *= 1 + entries // (count * _ENTRIES_A_CALL)
     return list(pairwise(n * k // count for k in range(count + 1)))
 
 
 def in_parallel(kernel: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
     """A thread for each call of a serial kernel, which spares it a second build."""
+    if len(calls) > _threads:
+        rounds = (calls[first : first + _threads] for first in range(0, len(calls), _threads))
+        return [answer for each in rounds for answer in in_parallel(kernel, each)]
     if len(calls) == 1:
         return [kernel(*calls[0])]
     others = [_helpers(os.getpid()).submit(kernel, *arguments) for arguments in calls[1:]]
