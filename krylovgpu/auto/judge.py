@@ -87,6 +87,8 @@ class Judge:
         rivals = (each for each in self.candidates.open() if self.is_updated or each is not mine)
         setup = min((each.least_cost.setup for each in rivals), default=math.inf)
         steps = _MARGIN * setup / _FORESIGHT / (mine.least_cost.step or 1)
+        if not self.is_updated and mine.usual_steps < math.inf:  # it was the cheapest for so many
+            steps = max(steps, mine.usual_steps)
         return int(min(max(steps, _FIRST_LOOK), _UNSHARED_STEPS))
 
     def _verdict(self, now: Progress) -> Verdict | None:

@@ -113,7 +113,7 @@ def _has_fields(t: Traits) -> bool:
 
 
 def _split_steps(t: Traits) -> float:
-    return 15 if t.bordered else 120 if t.convective else 45
+    return 15 if t.bordered else 250 if t.convective else 45
 
 
 def _split(t: Traits) -> FieldSplit:

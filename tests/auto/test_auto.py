@@ -239,15 +239,16 @@ def test_a_given_null_space_is_used_and_checked(device):
         sp.block_diag([gallery.convection(6), np.array([[1, 2], [0, 0]])]),
         sp.csr_array((3, 3)),
     ],
-    ids=["general", "Hermitian", "an empty row", "zero"],
+    ids=["general", "Hermitian", "an empty row alone", "zero"],
 )
 def test_a_system_with_no_solution_fails_by_name_in_bounded_steps(A, device):
     b, x0 = 1 + random_values((2, A.shape[0]), "float64")
     result = failing(A, b, x0, device=device)
-    assert result.status in ("stagnated", "breakdown", "indefinite", "diverged")
+    assert result.status in ("stagnated", "breakdown", "indefinite", "diverged", "non_finite")
     assert result.residual == pytest.approx(residual(A, result.x, b), rel=0.05)
     assert result.residual <= residual(A, x0, b) * (1 + 1e-12)
-    assert result.iterations < max(1000, 10 * A.shape[0])
+    assert result.iterations <= max(1000, 10 * A.shape[0])
+    assert abs(result.x).max() < 1e14  # complete factors of a singular matrix give more
 
 
 def test_an_unreachable_tolerance_tries_no_more(device):

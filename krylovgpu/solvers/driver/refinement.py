@@ -176,11 +176,16 @@ class Refinement:
             )
             fruitless = [] if has_gained else [*fruitless, outcome]
             lows = tuple(map(min, lows, reading.sizes))
-            if reading.sizes < least.sizes:
+            if reading.sizes < least.sizes and not self._has_blown_up(reading):
                 best, least, trial = trial, reading, best
         self.status, takes_last = ending
         self.x = x if takes_last else best
         return reading if takes_last else least
+
+    def _has_blown_up(self, reading: Reading) -> bool:
+        """Along a null vector. A later candidate could make nothing of such an `x`."""
+        is_double = self._setup.eps < 1e-10  # a right x in single precision can look the same
+        return reading.is_noise and is_double and self._limits.judge is not None
 
     def _ending(
         self,
@@ -200,6 +205,8 @@ class Refinement:
         if outcome in _FATAL:
             return _FATAL[outcome], False
         if len(self.history) > self._limits.maxiter or not self._trial.leeway():
+            if self._has_blown_up(last):
+                return Status.MAX_ITERATIONS, False
             is_worse = last.sizes > first.sizes
             if is_worse and Outcome.BREAKDOWN in fruitless:  # it never recovered
                 return Status.BREAKDOWN, False

@@ -25,6 +25,7 @@ class Reading(NamedTuple):
     null_part: float
     scaled: float | None  # relative, and without rounding errors
     sizes: tuple[float, ...]
+    is_noise: bool = False  # x is so large that rounding errors fill the residual
 
 
 class TrueResidual:
@@ -81,9 +82,10 @@ class TrueResidual:
             return self._reading(norm, None)
         if (factor := rescaling(of_b)) != 1:
             _, of_kept, of_dropped, of_b = squares(factor)
-        if of_dropped > MOST_ROUNDING**2 * of_b:
+        if is_noise := of_dropped > MOST_ROUNDING**2 * of_b:
             kept[...], of_kept = self.vector, of_kept + of_dropped
-        return self._reading(norm, math.sqrt(of_kept / of_b) if 0 < of_b < math.inf else math.inf)
+        scaled = math.sqrt(of_kept / of_b) if 0 < of_b < math.inf else math.inf
+        return self._reading(norm, scaled)._replace(is_noise=is_noise)
 
     def over_scales(self, vector: Array) -> Array:
         with np.errstate(all="ignore"):
