@@ -45,7 +45,7 @@ _ANALYSIS = 8000  # finding and sorting the levels costs as much as waiting for 
 _MEETINGS_A_PASS = 20
 _LEVELS = 6  # in both triangles, in natural order, over the root of the rows
 # Seconds on the host, whatever the device. For SuperLU, by the matrix and then by its factors.
-_SUPERLU, _SUPERLU_ROW, _SUPERLU_ENTRY = 4e-3, 2e-6, 0.3e-6
+_SUPERLU, _SUPERLU_ROW, _SUPERLU_ENTRY = 6e-3, 2e-6, 0.3e-6
 _FILL_ENTRY, _FILL_OPERATION = 50e-9, 0.2e-9
 _SEARCH, _SEARCH_ENTRY = 0.7e-3, 25e-9
 _BORDER, _ZEROS = 12, 3  # dense rows, or many zero pivots, rule out the better ordering
