@@ -39,6 +39,7 @@ class Chooser:
     ) -> None:
         self.backend, self.fixed, self._settings, self._home = backend, fixed, settings, home
         self.A, self.traits, self.null, self.notes = A, None, None, list[str]()
+        self.dtype = dtype
         self._solutions: list[Array] = []  # for the next set-up's warm start
         if isinstance(A, Csr):
             self.traits = traits = Traits(backend, A, dtype, hints)

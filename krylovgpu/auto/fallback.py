@@ -141,9 +141,8 @@ class Attempts:
         candidate.is_out = True
         if verdict is Verdict.STALLED:
             first, last = first_and_last(result.columns)
-            is_sure = (
-                candidate.method.solver is CG
-            )  # whose error falls, even if its residual does not
+            # CG's error falls, even if its residual does not.
+            is_sure = candidate.method.solver is CG
             self._gains[candidate] = 0.0 if is_sure else last / (first or 1.0)
         if result.status is Status.INDEFINITE and candidate.rule.kind in (Jacobi, IC0):
             candidates.learn_indefinite()  # these are definite, so A is not

@@ -160,7 +160,7 @@ class Auto(Built):
         options.refuse_complex("A", given.dtype or self.dtype, self.dtype)
         with self._exclusive():
             new, old = self._read(given), self._chooser
-            chooser = self._new_chooser(new, self._solved_type if old else self.dtype)
+            chooser = self._new_chooser(new, old.dtype if old else self.dtype)
             self._A, self._chooser = new, chooser if old else None
             self._updates += 1
             if old:
@@ -186,7 +186,6 @@ class Auto(Built):
         with self._exclusive():
             account = Account(x0, began - self._unreported_seconds)
             if self._chooser is None:
-                self._solved_type = request.dtype
                 self._chooser = self._new_chooser(self._A, request.dtype)
             try:
                 self._is_solving, self._unreported_seconds = True, 0.0

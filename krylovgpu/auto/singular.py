@@ -19,8 +19,8 @@ class NullSpace:
     def __init__(self, traits: Traits) -> None:
         self._traits, self._has_searched = traits, False
         self.option = self.vectors = "constant" if traits.floats else None
-        self.notes = ["took nullspace='constant', as all rows and columns of A sum to zero"]
-        self.notes *= traits.floats
+        note = "took nullspace='constant', as all rows and columns of A sum to zero"
+        self.notes = [note] if traits.floats else []
 
     def take_over(self, old: "NullSpace") -> None:
         """After an update, which has shown that its vectors still hold."""
