@@ -12,6 +12,7 @@ from krylovgpu.auto.standing import Standing
 from krylovgpu.auto.traits import Traits, seems_hermitian
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import InputError, ZeroPivotError
 from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.inputs.matrices import CheckedMatrix
@@ -62,7 +63,7 @@ class Chooser:
             self.fixed = replace(fixed, preconditioner=M)
         elif hints.coordinates is not None and hints.gradient is None:
             unused = "did not use coordinates: A does not have an unknown for each node and axis"
-            self.notes += [] if hints.is_for_solid(traits.n) else [unused]
+            self.notes += [] if traits.has_axes else [unused]
         if traits.triangle and not fixed.is_whole:
             self.notes.append(
                 f"A is {traits.triangle} triangular, and was solved as given. If it is half of a "
@@ -78,9 +79,10 @@ class Chooser:
             # An update is tested for the constants by its traits, and for others by the solver.
             is_tested = self.null.option == "constant" and self.traits and self.traits.hermitian
             settings["check"] = settings.get("check", True) and not is_tested
-        solver = candidate.method.build(
-            self._given(), preconditioner=candidate.preconditioner, **settings
-        )
+        with ranks_of(self.A).agreeing():
+            solver = candidate.method.build(
+                self._given(), preconditioner=candidate.preconditioner, **settings
+            )
         solver._remember(self._solutions)
         self.standing, self._solutions = Standing(candidate, solver), []
         return self.standing

@@ -17,6 +17,7 @@ from krylovgpu.preconditioners import (
     ShiftedLaplacian,
 )
 from krylovgpu.solvers import GMRES, BiCGStab, Solver
+from krylovgpu.sparse.sampling import Extent
 
 
 class Effort(NamedTuple):
@@ -48,6 +49,7 @@ _LEVELS = 6  # in both triangles, in natural order, over the root of the rows
 _SUPERLU, _SUPERLU_ROW, _SUPERLU_ENTRY = 6e-3, 2e-6, 0.3e-6
 _FILL_ENTRY, _FILL_OPERATION = 50e-9, 0.2e-9
 _SEARCH, _SEARCH_ENTRY = 0.7e-3, 25e-9
+_MESSAGE, _SET_UP_MESSAGES = 10e-6, 2e-3  # on several ranks, for a launch and for a set-up
 _BORDER, _ZEROS = 12, 3  # dense rows, or many zero pivots, rule out the better ordering
 _USUAL_FILL, _PRODUCTS_A_SUBSTITUTION = 6, 8
 
@@ -65,25 +67,30 @@ class Cost(NamedTuple):
 
 def least_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost:
     """With a preconditioner of that class. Only factors with fill may turn out to cost more."""
-    speeds, csr = traits.backend.speeds, traits.csr
+    speeds, part = traits.speeds, traits.share
+    if traits.ranks.size > 1:
+        speeds = speeds._replace(
+            launch=speeds.launch + _MESSAGE, setup=speeds.setup + _SET_UP_MESSAGES
+        )
     effort = _EFFORTS.get(kind, _EFFORTS[ILU0])
-    size = (csr.nnz + _ROW * csr.n) * max(traits.dtype.itemsize, 6) / 8
+    size = (part.nnz + _ROW * part.n) * max(traits.dtype.itemsize, 6) / 8
     setup = effort.passes * size * speeds.setup_entry + effort.overhead * speeds.setup
     step = effort.products * size * speeds.entry + effort.launches * speeds.launch
     if kind in (IC0, ILU0):  # each entry meets a whole row
-        setup += csr.nnz * csr.mean_length * speeds.setup_entry / _MEETINGS_A_PASS
-    if kind in (IC0, ILU0) and csr.n < traits.backend.multicolor_from_rows:
+        setup += part.nnz * part.mean_length * speeds.setup_entry / _MEETINGS_A_PASS
+    if kind in (IC0, ILU0) and not traits.is_multicolor:
         setup += _ANALYSIS * speeds.level
-        step += _LEVELS * csr.n**0.5 * speeds.level
+        step += _LEVELS * part.n**0.5 * speeds.level
     if solver is BiCGStab:
         step *= 2
     if solver is GMRES:
-        step += _BASIS * csr.n * speeds.entry + 4 * speeds.launch
+        step += _BASIS * part.n * speeds.entry + 4 * speeds.launch
     if kind not in _MOST_FILL:
         return Cost(setup, _UPDATE_SHARE * setup, step)
-    setup = _SUPERLU + _SUPERLU_ROW * csr.n + _SUPERLU_ENTRY * csr.nnz + speeds.setup
+    part = Extent(traits.n, traits.nnz) if kind is LU else part  # one rank does all of that
+    setup = _SUPERLU + _SUPERLU_ROW * part.n + _SUPERLU_ENTRY * part.nnz + speeds.setup
     setup = setup * (1 if kind is LU else 3) + 2 * _ANALYSIS * speeds.level
-    return Cost(setup, setup, step + _substitution(traits, _USUAL_FILL * csr.nnz))
+    return Cost(setup, setup, step + _substitution(traits, _USUAL_FILL * part.nnz))
 
 
 def full_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost | None:
@@ -91,7 +98,7 @@ def full_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost | None:
     least = least_cost(traits, solver, kind)
     if kind not in _MOST_FILL or traits.n <= FEWEST_ROWS:
         return least
-    if traits.csr.nnz > MOST_HOST_ENTRIES * (1 if kind is ILUT else 3):
+    if traits.nnz > MOST_HOST_ENTRIES * (1 if kind is ILUT else 3):
         return None
     (entries, operations), (most_entries, most_operations) = traits.fill, _MOST_FILL[kind]
     if entries > most_entries or operations > most_operations:
@@ -110,10 +117,10 @@ def full_cost(traits: Traits, solver: type[Solver], kind: type) -> Cost | None:
 
 def search_seconds(traits: Traits) -> float:
     """For the null vectors of a matrix's parts."""
-    return _SEARCH + _SEARCH_ENTRY * (traits.csr.nnz + traits.n)
+    return _SEARCH + _SEARCH_ENTRY * (traits.nnz + traits.n)
 
 
 def _substitution(traits: Traits, entries: float) -> float:
     """With fill. The long chains of rows leave a GPU waiting, and SuperLU's own uses one core."""
-    speeds, levels = traits.backend.speeds, 5 * _LEVELS * traits.n**0.5
+    speeds, levels = traits.speeds, 5 * _LEVELS * traits.n**0.5
     return _PRODUCTS_A_SUBSTITUTION * entries * speeds.entry + levels * speeds.level

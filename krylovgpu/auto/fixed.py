@@ -1,9 +1,11 @@
 """What the user has fixed of the method: the solver, the preconditioner, both or neither."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from krylovgpu.backends.ranks import Ranks
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.solvers import BY_NAME, Krylov, Solver
@@ -52,6 +54,14 @@ class Fixed:
             solver = partial(method.solver, **own)
         M = self.preconditioner if self.has_preconditioner else AUTO
         return {"solver": solver, "preconditioner": M}
+
+    def require_alike(self, ranks: Ranks, hints: Iterable[str]) -> None:
+        """In all that a choice depends on."""
+        method = self.method and self.method._shared_settings()
+        kind = self.has_preconditioner, self.is_whole or type(self.preconditioner).__name__
+        ranks.require_alike(
+            "the method, the kind of preconditioner or the hints", (method, kind, *hints)
+        )
 
     @property
     def is_whole(self) -> bool:

@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -16,35 +15,33 @@ from krylovgpu.auto.fallback import Attempts
 from krylovgpu.auto.fixed import Fixed
 from krylovgpu.auto.hints import Hints
 from krylovgpu.backends.arrays import Csr, DType
-from krylovgpu.backends.ranks import SharedMatrix, ranks_of
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options, system
 from krylovgpu.inputs.functions import UserFunction
-from krylovgpu.inputs.held import HeldMatrix, Matrix
+from krylovgpu.inputs.held import Matrix, held, is_sparse
 from krylovgpu.inputs.matrices import CheckedMatrix, StoredMatrix
 from krylovgpu.inputs.vectors import as_array, copied
-from krylovgpu.operators.built import Built
-from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.supplied import as_options, choose_backend
 from krylovgpu.result import Result
 from krylovgpu.solvers import Solver
-from krylovgpu.solvers.driver.advice import warn_of_failure
-from krylovgpu.solvers.driver.inner import InnerSolve, inverse_operator
+from krylovgpu.solvers.driver.base import BaseSolver
 from krylovgpu.solvers.driver.limits import Limits, Norm
 from krylovgpu.solvers.driver.observer import Callback
 from krylovgpu.solvers.driver.request import Request
 from krylovgpu.solvers.driver.warm_start import MOST_SOLUTIONS
 
 
-class Auto(Built):
+class Auto(BaseSolver):
     """A solver that chooses its method at the first solve, and changes it only when that pays.
 
     Every hint is optional. `Result.choice` is the method that gave `x`, and `Result.notes` tells
-    what was tried and why. The choice may differ in a later release.
+    what was tried and why. The choice may differ in a later release. `Result.setup_seconds`
+    counts from the solve before.
 
     Parameters
     ----------
-    A : sparse matrix, dense array or LinearOperator
+    A : sparse matrix, dense array, LinearOperator or DistributedMatrix
     coordinates : array of shape (nodes, 2) or (nodes, 3), optional
         Of a solid's nodes, or with `gradient` those of an edge-element mesh.
     block_size : int, optional
@@ -96,53 +93,35 @@ class Auto(Built):
         device: str = "auto",
         check: bool = True,
     ) -> None:
-        began = time.perf_counter()
-        if isinstance(A, SharedMatrix):
-            raise InputError(
-                "kg.solve cannot choose a method for a DistributedMatrix, nor can kg.Auto; name "
-                "both solver= and preconditioner= in kg.solve, or use a solver such as kg.CG"
-            )
-        self._fixed = Fixed.read(solver, preconditioner)
-        self._hints = Hints(coordinates, block_size, fields, gradient)
-        own = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm, "dtype": dtype}
-        own |= {"nullspace": _held(nullspace), "warm_start": warm_start}
-        self._settings = self._fixed.settings(own | {"device": device, "check": check})
-        every, given = Solver._defaults() | self._settings, system.read(A)
-        self._rows, self.shape, self._ranks = given.n, (given.n, given.n), ranks_of(A)
-        self.dtype = options.value_type(every["dtype"], given.dtype or np.dtype(np.float64))
-        limits = (every[name] for name in ("rtol", "atol", "maxiter", "norm"))
-        self._limits = Limits.default_for(given.n).overridden(*limits)
+        began, self._ranks = time.perf_counter(), ranks_of(A)
+        with self._ranks.agreeing():
+            self._fixed = Fixed.read(solver, preconditioner)
+            self._hints = Hints(coordinates, block_size, fields, gradient)
+            self._fixed.require_alike(self._ranks, self._hints.given)
+            own = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm, "dtype": dtype}
+            own |= {"nullspace": _held(nullspace), "warm_start": warm_start}
+            self._settings = self._fixed.settings(own | {"device": device, "check": check})
+            self._hold(system.read(A), Solver._defaults() | self._settings)
+        self._unreported_seconds = time.perf_counter() - began
+
+    def _hold(self, given: system.Given, settings: dict[str, Any]) -> None:
+        self._rows, self.shape = given.n, (system.size_of(given),) * 2
+        self.dtype = options.value_type(settings["dtype"], given.dtype or np.dtype(np.float64))
+        limits = (settings[name] for name in ("rtol", "atol", "maxiter", "norm"))
+        self._limits = Limits.default_for(self.shape[0]).overridden(*limits)
         self._limits.require_rows(isinstance(given, StoredMatrix))
-        options.flag("check", every["check"])
-        options.count("warm_start", every["warm_start"], 0, MOST_SOLUTIONS)
+        options.flag("check", settings["check"])
+        options.count("warm_start", settings["warm_start"], 0, MOST_SOLUTIONS)
+        alike = self._settings.keys() - {"device"}, self.dtype, settings["warm_start"]
+        self._ranks.require_alike("the options", alike)
         M = as_options(self._fixed.preconditioner)
-        self._backend, self._home = choose_backend(every["device"], given, M), given.home
-        self.device, self._lock, self._is_solving = self._backend.name, threading.RLock(), False
+        self._backend, self._home = choose_backend(settings["device"], given, M), given.home
+        self.device, self._lock = self._backend.name, threading.RLock()
         self._chooser: Chooser | None = None
         with self._exclusive():
             self._A = self._read(given)
             if isinstance(self._A, Csr):
                 self._hints.check(self._backend, self._A)
-        self._unreported_seconds = time.perf_counter() - began
-
-    def solve(
-        self,
-        b: Any,
-        x0: Any = None,
-        *,
-        rtol: float | None = None,
-        atol: float | None = None,
-        maxiter: int | None = None,
-        norm: Norm | None = None,
-        callback: Callback | None = None,
-        progress: bool = False,
-        transpose: Literal["N", "T", "C"] = "N",
-    ) -> Result:
-        """As a solver's `solve`. `Result.setup_seconds` counts from the solve before."""
-        limits = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm}
-        result = self._solve(b, x0, callback, progress, transpose, **limits)
-        warn_of_failure(result, stacklevel=2)
-        return result
 
     def update(self, A: Any) -> None:
         """Take a new matrix of the same size. After an error, nothing has changed.
@@ -150,26 +129,22 @@ class Auto(Built):
         The set-up is refreshed while it serves. It is made anew at the next solve if the pattern
         has grown, if the matrix is of another kind, or if the steps lost have cost more than that.
         """
-        began, given = time.perf_counter(), system.read(A)
-        if isinstance(A, SharedMatrix):
-            raise InputError("update cannot swap a DistributedMatrix for a matrix on one process")
-        if isinstance(given, StoredMatrix) != isinstance(self._A, Csr):
-            raise InputError("update cannot swap a stored matrix and a LinearOperator")
-        if given.n != self._rows:
-            raise InputError(f"A has {given.n} rows, but the set-up has {self._rows}")
-        options.refuse_complex("A", given.dtype or self.dtype, self.dtype)
+        began, A = time.perf_counter(), self._ranks.shared_alike(A)
         with self._exclusive():
-            new, old = self._read(given), self._chooser
-            chooser = self._new_chooser(new, old.dtype if old else self.dtype)
+            with self._ranks.agreeing():
+                given, old = system.read(A), self._chooser
+                if isinstance(given, StoredMatrix) != isinstance(self._A, Csr):
+                    raise InputError("update cannot swap a stored matrix and a LinearOperator")
+                if given.n != self._rows:
+                    raise InputError(f"A has {given.n} rows, but the set-up has {self._rows}")
+                options.refuse_complex("A", given.dtype or self.dtype, self.dtype)
+                new = self._read(given)
+                chooser = self._new_chooser(new, old.dtype if old else self.dtype)
             self._A, self._chooser = new, chooser if old else None
             self._updates += 1
             if old:
                 chooser.take_over(old)
         self._unreported_seconds += time.perf_counter() - began
-
-    def as_operator(self) -> Any:
-        """``A⁻¹`` as a SciPy `LinearOperator`; see `CG.as_operator`."""
-        return inverse_operator(self)
 
     def _solve(
         self,
@@ -180,37 +155,30 @@ class Auto(Built):
         transpose: str = "N",
         **changes: Any,
     ) -> Result:
-        began, limits = time.perf_counter(), self._limits.overridden(**changes)
-        request = Request.checked(self._rows, self.dtype, b, x0, limits, transpose, callback)
+        began, ranks = time.perf_counter(), self._ranks
         has_maxiter = changes.get("maxiter") is not None or "maxiter" in self._settings
+        with ranks.agreeing():
+            limits = self._limits.overridden(**changes)
+            request = Request.checked(self._rows, self.dtype, b, x0, limits, transpose, callback)
+            request, has_maxiter = request.agreed(ranks), ranks.any(has_maxiter)
         with self._exclusive():
             account = Account(x0, began - self._unreported_seconds)
-            if self._chooser is None:
-                self._chooser = self._new_chooser(self._A, request.dtype)
-            try:
-                self._is_solving, self._unreported_seconds = True, 0.0
-                return Attempts(self._chooser, request, account, has_maxiter, progress).run()
-            finally:
-                self._is_solving = False
+            with ranks.agreeing():
+                chooser = self._chooser or self._new_chooser(self._A, request.dtype)
+            self._chooser, self._unreported_seconds = chooser, 0.0
+            with self._solving():
+                return Attempts(chooser, request, account, has_maxiter, progress).run()
 
     def _read(self, given: system.Given) -> Csr | UserFunction:
         if isinstance(given, UserFunction):
             return given
         csr = given.to_csr(self._backend)
-        may_be_users = given.home == self._backend.name
+        may_be_users = given.home == self._backend.name and not csr.halo
         return csr.copy() if self._is_kept and may_be_users else csr
 
     def _new_chooser(self, A: Csr | UserFunction, dtype: DType) -> Chooser:
         hints, fixed = self._hints, self._fixed
         return Chooser(self._backend, A, self._home, dtype, hints, fixed, self._settings)
-
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        with self._lock:
-            if self._is_solving:
-                raise InputError("a solver cannot be used from inside its own solve; make another")
-            with self._backend.active():
-                yield
 
     @property
     def _notes(self) -> tuple[str, ...]:
@@ -221,23 +189,15 @@ class Auto(Built):
         standing = self._chooser and self._chooser.standing
         return f"Auto, now {standing.solver._description()}" if standing else "Auto"
 
-    def _as_preconditioner(self) -> Operator:
-        return InnerSolve(self)
-
     def _recipe(self) -> Callable[[], Any]:
         A = CheckedMatrix(self._A, self._home) if isinstance(self._A, Csr) else self._A
         keywords = self._hints.given | self._fixed.keywords() | self._settings
         keywords |= {"device": self.device, "dtype": self.dtype}
         return partial(Auto, A, **keywords)
 
-    def __repr__(self) -> str:
-        return f"<{self._description()} for {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
-
 
 def _held(nullspace: Any) -> Any:
     """A copy, since the set-up that reads it comes later."""
-    if nullspace is None or isinstance(nullspace, str | HeldMatrix):
-        return nullspace
-    if hasattr(nullspace, "tocsr") and len(nullspace.shape) == 2:
-        return HeldMatrix("nullspace", nullspace)
+    if nullspace is None or isinstance(nullspace, str) or is_sparse(nullspace):
+        return held("nullspace", nullspace)
     return copied(as_array("nullspace", nullspace))

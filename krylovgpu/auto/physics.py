@@ -7,7 +7,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.sparse.sampling import Rows, sample_entries, spread
+from krylovgpu.sparse.sampling import Mirrored, Rows, spread, total_rows
 
 FEWEST_ROWS = 5000  # below this, it does not pay to know more of a matrix
 _CANCELLED, _LEAST_COUPLING = 0.02, 0.1
@@ -52,9 +52,7 @@ class Mirrors(NamedTuple):
 
 
 def mirrors_of(backend: Backend, csr: Csr) -> Mirrors:
-    rows, columns, values = sample_entries(backend, csr)
-    mirrors = backend.take(csr.values, backend.locate(csr, columns, rows))
-    ours, theirs = (abs(backend.to_host(each)) for each in (values, mirrors))
+    ours, theirs = map(abs, Mirrored.of(backend, csr)[:2])
     counts = ours > 1e-8 * np.median(ours)
     ours, theirs, count = ours[counts], theirs[counts], max(int(counts.sum()), 1)
     return Mirrors(
@@ -64,7 +62,7 @@ def mirrors_of(backend: Backend, csr: Csr) -> Mirrors:
 
 def has_local_null_vectors(backend: Backend, csr: Csr) -> bool:
     """Whether small patches are nearly singular, as the gradients make those of a curl-curl."""
-    for centre in spread(_PATCHES, csr.n):
+    for centre in spread(_PATCHES, total_rows(csr)):
         patch = np.array([centre])
         for _ in range(_RINGS):
             reached = np.append(patch, Rows.of(backend, csr, patch, _LONGEST_ROW).columns)

@@ -78,7 +78,7 @@ def _flow_steps(t: Traits) -> float:
         return 20 if t.wavelengths < 1 else 150
     if not t.one_signed or t.wavelengths >= 1 or t.reservoir:
         return 4 * t.mesh.across
-    return _factor_steps(t) / (6 if t.n < t.backend.multicolor_from_rows else 3)
+    return _factor_steps(t) / (3 if t.is_multicolor else 6)
 
 
 def _multigrid_steps(t: Traits) -> float:
@@ -88,7 +88,7 @@ def _multigrid_steps(t: Traits) -> float:
 
 
 def _has_modes(t: Traits) -> bool:
-    return t.hints.is_for_solid(t.n) and t.one_signed and t.wavelengths < 1
+    return t.has_axes and t.one_signed and t.wavelengths < 1
 
 
 def _suits_multigrid(t: Traits) -> bool:
@@ -195,7 +195,7 @@ RULES = [
          BiCGStab, ILU0, Reach.FLOW, _flow_steps, _factors),
     Rule("A is not Hermitian, and has zeros on its diagonal",
          lambda t: not t.hermitian and t.diagonal.zeros and t.n > FEWEST_ROWS
-         and t.csr.nnz <= MOST_HOST_ENTRIES,
+         and t.share.nnz <= MOST_HOST_ENTRIES,
          BiCGStab, ILU0, Reach.FLOW,
          lambda t: (20 if t.saddle or t.reservoir else 3) * t.mesh.across,
          lambda t: ILU0(matching=True)),
@@ -221,7 +221,7 @@ RULES = [
 
 def hints_that_would_help(t: Traits) -> list[str]:
     """For after a solve that took many steps."""
-    if t.n <= FEWEST_ROWS or t.hints.is_for_solid(t.n) or t.hints.gradient is not None:
+    if t.n <= FEWEST_ROWS or t.has_axes or t.hints.gradient is not None:
         return []
     if t.solid:
         return [

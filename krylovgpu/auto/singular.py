@@ -11,7 +11,8 @@ _NEGLIGIBLE_SECONDS = 2e-3
 
 
 class NullSpace:
-    """The constants are tested on the device. Other parts are looked for on the host, at most once.
+    """The constants are tested on the device. Other parts are looked for on the host, at most once,
+    and only if one process has the whole matrix.
 
     `vectors` is what a solver gets, and `option` says the same to one that is to find them itself.
     """
@@ -36,7 +37,7 @@ class NullSpace:
         """Whether a search, if it is cheap beside `seconds`, has found more than was known."""
         traits = self._traits
         is_cheap = cost.search_seconds(traits) <= _SHARE * seconds
-        if self._has_searched or not is_cheap or not traits.csr.nnz:
+        if self._has_searched or not is_cheap or not traits.nnz or traits.csr.halo:
             return False
         self._has_searched = True
         found = constants_of_parts(traits.backend, traits.csr, traits.dtype)

@@ -1,7 +1,8 @@
 """What can be learnt of a matrix in about the time of a few products, on its own device.
 
 Symmetry and the diagonal are tested in full. The rest comes from samples, and only when a rule
-asks for it; a wrong guess costs time, never the answer.
+asks for it; a wrong guess costs time, never the answer. Ranks that share a matrix all come to the
+same traits, so long as they ask for them together.
 """
 
 import math
@@ -18,14 +19,17 @@ from krylovgpu.auto.mesh import Mesh, mesh_of
 from krylovgpu.backends.arrays import Csr, DType, widened
 from krylovgpu.backends.kernels import Residual
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.backends.shared import products
+from krylovgpu.backends.shared.rows import on_first_rank
 from krylovgpu.inputs.functions import UserFunction
-from krylovgpu.inputs.properties import first_asymmetric_entry, only_triangle, take_diagonal
+from krylovgpu.inputs.properties import is_hermitian, only_triangle, take_diagonal
 from krylovgpu.preconditioners.coupled.cells import Cells, find_pressure
 from krylovgpu.sparse import algebra
 from krylovgpu.sparse.blocks import detect_block_size, detect_components
 from krylovgpu.sparse.dissection import Fill, dense_from, estimate_fill
 from krylovgpu.sparse.null_vectors import ROUNDING
-from krylovgpu.sparse.sampling import Rows, spread
+from krylovgpu.sparse.sampling import Extent, Rows, spread, total_rows
 
 LARGEST_BLOCK = 8
 _SAMPLE_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 3000, 32, 128
@@ -48,14 +52,22 @@ class Traits:
     """Of a stored matrix, for a solve in `dtype`. Use them inside `backend.active()`."""
 
     def __init__(self, backend: Backend, csr: Csr, dtype: DType, hints: Hints) -> None:
-        self.backend, self.dtype, self.hints, self.n = backend, dtype, hints, csr.n
-        self.hermitian = csr.nnz == 0 or first_asymmetric_entry(backend, csr) is None
+        self.backend, self.dtype, self.hints, self.ranks = backend, dtype, hints, ranks_of(csr)
+        whole = Extent.of(csr)
+        self.n, self.nnz = whole
+        # The busiest rank sets the pace, and the first one's device stands for all.
+        self.share = Extent(*self.ranks.max((csr.nnz, csr.n))[::-1])
+        self.speeds, self.is_multicolor = self.ranks.gather(
+            (backend.speeds, self.share.n >= backend.multicolor_from_rows)
+        )[0]
+        self.hermitian, self.has_axes = is_hermitian(backend, csr), hints.is_for_solid(csr)
         self.csr = replace(csr, found_hermitian=self.hermitian)
-        self.diagonal = _count_diagonal(backend, csr)
+        counts = self.ranks.sum(np.array(_count_diagonal(backend, csr)))
+        self.diagonal = Diagonal(*counts.tolist())
         self.was_found_indefinite = False
 
-        count = min(_MOST_ROWS, max(_FEWEST_ROWS, int(_SAMPLE_ENTRIES / max(csr.mean_length, 1))))
-        rows = Rows.of(backend, csr, spread(min(count, csr.n), csr.n), dense_from(csr.n))
+        count = min(_MOST_ROWS, max(_FEWEST_ROWS, int(_SAMPLE_ENTRIES / max(whole.mean_length, 1))))
+        rows = Rows.of(backend, csr, spread(min(count, self.n), self.n), dense_from(self.n))
         values = rows.values.astype(widened(csr.dtype))
         self._largest = largest = np.zeros(len(rows.numbers))
         np.maximum.at(largest, rows.owners, abs(values))
@@ -63,9 +75,7 @@ class Traits:
         self._rows, is_diagonal = rows._replace(values=values), rows.columns == rows.rows
         sizes = abs(values)
         self._pivots, self._sizes = rows.sums(sizes * is_diagonal), rows.sums(sizes)
-        self._sums = rows.sums(values.real)
-        if values.dtype.kind == "c":
-            self._sums = self._sums + 1j * rows.sums(values.imag)
+        self._sums = rows.sums(values)
 
     @property
     def kind(self) -> tuple[object, ...]:
@@ -118,13 +128,13 @@ class Traits:
         """`A` and its adjoint annihilate the constants, to rounding."""
         backend, noise = self.backend, ROUNDING * float(np.finfo(self.dtype).eps)
         is_whole = self._rows.lengths <= dense_from(self.n)
-        if not (self.csr.nnz and (abs(self._sums) <= noise * self._sizes)[is_whole].all()):
+        if not (self.nnz and (abs(self._sums) <= noise * self._sizes)[is_whole].all()):
             return False
         found = backend.xp.zeros(1, np.int32)
-        for A in [self.csr] if self.hermitian else [self.csr, backend.transpose(self.csr)]:
+        for A in [self.csr] if self.hermitian else [self.csr, products.adjoint(backend, self.csr)]:
             kernels = backend.row_kernels(Residual, A, A.dtype, entries_a_lane=1)  # for any hubs
             kernels.find_imbalance(A.indptr, A.values, noise, found)
-        return not backend.to_host(found)[0]
+        return not self.ranks.any(backend.to_host(found)[0])
 
     @cached_property
     def triangle(self) -> str:
@@ -140,13 +150,14 @@ class Traits:
 
     @cached_property
     def fill(self) -> Fill:
-        return estimate_fill(self.backend, self.csr)
+        whole = on_first_rank(self.backend, self.csr)
+        return self.ranks.gather(estimate_fill(self.backend, whole) if whole else Fill(0, 0))[0]
 
     @cached_property
     def bordered(self) -> bool:
         """A few rows are dense, as those of Lagrange multipliers often are."""
         dense = int((self.backend.xp.diff(self.csr.indptr) > dense_from(self.n)).sum())
-        return 0 < dense < self.n / 100
+        return 0 < self.ranks.sum(dense) < self.n / 100
 
     @cached_property
     def saddle(self) -> bool:
@@ -180,7 +191,7 @@ class Traits:
         """The blocks of the pattern, or those that the user named."""
         backend, csr, given = self.backend, self.csr, int(self.hints.block_size or 0)
         found = detect_block_size(backend, csr, LARGEST_BLOCK)
-        if found == 1 and given != 1 and csr.n > physics.FEWEST_ROWS:
+        if found == 1 and given != 1 and self.n > physics.FEWEST_ROWS:
             count = detect_components(backend, csr, [given] if given else range(2, 5))
             if count > 1:
                 return Cells(count, interleaved=False)
@@ -232,6 +243,7 @@ def _share(mask: np.typing.NDArray[np.bool_]) -> float:
 
 
 def _count_diagonal(backend: Backend, csr: Csr) -> Diagonal:
+    """In this rank's rows."""
     if csr.nnz == 0:
         return Diagonal(0, 0, 0, 0, csr.n)
     diagonal = take_diagonal(backend, csr)
@@ -240,6 +252,7 @@ def _count_diagonal(backend: Backend, csr: Csr) -> Diagonal:
     masks = diagonal.real > 0, diagonal.real < 0, diagonal == 0
     positive, negative, zeros = (int(mask.sum()) for mask in masks)
     empty = int((backend.xp.diff(csr.indptr) == 0).sum()) if zeros else 0
-    if 0 < zeros - empty < csr.n / 20:  # too few for a pressure; they may hold stored zeros
-        empty = int((algebra.row_sums(backend, csr.with_values(abs(csr.values))) == 0).sum())
+    if 0 < zeros - empty < total_rows(csr) / 20:  # too few for a pressure; perhaps stored zeros
+        sizes = Csr(csr.indptr, csr.indices, abs(csr.values), columns=csr.width)
+        empty = int((algebra.row_sums(backend, sizes) == 0).sum())
     return Diagonal(positive, negative, csr.n - positive - negative - zeros, zeros - empty, empty)

@@ -6,6 +6,7 @@ from typing import Any
 from krylovgpu.auto.choice import Choice
 from krylovgpu.auto.fixed import Fixed
 from krylovgpu.auto.keeping import Auto
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.result import Result
 from krylovgpu.solvers.driver.advice import warn_of_failure
 from krylovgpu.solvers.driver.limits import Norm
@@ -59,7 +60,9 @@ def solve(
     common: dict[str, Any] = {"rtol": rtol, "atol": atol, "maxiter": maxiter, "norm": norm}
     common |= {"nullspace": nullspace, "warm_start": warm_start, "dtype": dtype}
     common |= {"device": device, "check": check}
-    fixed = Fixed.read(solver, preconditioner)
+    with (ranks := ranks_of(A)).agreeing():
+        fixed = Fixed.read(solver, preconditioner)
+        fixed.require_alike(ranks, hints)
     if fixed.method and fixed.has_preconditioner and not hints:  # there is nothing to look at
         choice = Choice(fixed.method, fixed.preconditioner, fixed.settings(common))
         built = fixed.method.build(A, preconditioner=fixed.preconditioner, **choice.settings)

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from krylovgpu.backends.shared.halo import Halo
 
 Array: TypeAlias = Any  # NumPy's or CuPy's, whichever the back end uses
 DType: TypeAlias = np.dtype[Any]
@@ -45,6 +48,9 @@ class Csr:
 
     The arrays may be the user's own: never write to them, and copy what outlives the call.
     With values of three dimensions it is BSR, and its rows, columns and entries are of blocks.
+
+    With a `halo` it is one rank's part of a matrix, whose own columns come before its ghosts. With
+    a `row_halo` too, its last rows are terms of other ranks' rows.
     """
 
     indptr: Array
@@ -53,6 +59,8 @@ class Csr:
     block_hint: int | None = None  # the size of the blocks that the user stored it in
     columns: int | None = None  # unless it is square
     found_hermitian: bool = False  # these values have passed the test
+    halo: "Halo | None" = None
+    row_halo: "Halo | None" = None
     facts: PatternFacts = field(default_factory=PatternFacts, init=False, repr=False, compare=False)
 
     @classmethod
@@ -72,6 +80,14 @@ class Csr:
         return self.n if self.columns is None else self.columns
 
     @property
+    def own_rows(self) -> int:
+        return self.row_halo.n if self.row_halo else self.n
+
+    @property
+    def own_columns(self) -> int:
+        return self.halo.n if self.halo else self.width
+
+    @property
     def nnz(self) -> int:
         return len(self.indices)
 
@@ -88,7 +104,15 @@ class Csr:
         return self.values.shape[1:] or (1, 1)
 
     def with_values(self, values: Array) -> "Csr":
-        csr = Csr(self.indptr, self.indices, values, self.block_hint, self.columns)
+        shape = (self.block_hint, self.columns, False, self.halo, self.row_halo)
+        return self._with_facts(Csr(self.indptr, self.indices, values, *shape))
+
+    def with_halos(self, halo: "Halo | None", row_halo: "Halo | None" = None) -> "Csr":
+        if halo is None:
+            return self
+        return self._with_facts(replace(self, columns=halo.width, halo=halo, row_halo=row_halo))
+
+    def _with_facts(self, csr: "Csr") -> "Csr":
         object.__setattr__(csr, "facts", self.facts)
         return csr
 

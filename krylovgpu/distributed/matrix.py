@@ -9,14 +9,14 @@ from mpi4py import MPI
 from krylovgpu import backends
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.ranks import SharedMatrix
-from krylovgpu.distributed.coupling import OffDiagonal
-from krylovgpu.distributed.halo import Halo
+from krylovgpu.backends.shared.halo import Halo
+from krylovgpu.backends.shared.rows import from_global_columns
+from krylovgpu.backends.shared.storage import store
 from krylovgpu.distributed.ranks import MpiRanks
-from krylovgpu.distributed.rows import checked_rows, split
+from krylovgpu.distributed.rows import checked_rows, require_finite
 from krylovgpu.errors import InputError
-from krylovgpu.inputs.matrices import StoredMatrix
 from krylovgpu.inputs.vectors import Vectors
-from krylovgpu.operators.given import Stored
+from krylovgpu.sparse.algebra import diagonal_block
 
 
 class DistributedMatrix(SharedMatrix):
@@ -39,8 +39,6 @@ class DistributedMatrix(SharedMatrix):
     dtype, nnz, comm
     """
 
-    _ranks: MpiRanks
-
     def __init__(self, local_rows: Any, comm: Any = MPI.COMM_WORLD) -> None:
         self.comm, self._ranks = comm, MpiRanks(comm)
         ranks = self._ranks
@@ -58,39 +56,29 @@ class DistributedMatrix(SharedMatrix):
         self.rows = range(int(bounds[ranks.rank]), int(bounds[ranks.rank + 1]))
         ranks.first_row = self.rows.start
         with ranks.agreeing():
-            self._block, outside = split(rows, self.rows, self.dtype)
-        self._coupling = OffDiagonal(Halo(ranks, bounds, outside), outside.values)
-        self.nnz = sum(ranks.gather(self._block.nnz + len(outside.values)))
+            require_finite(rows, self.rows.start)
+            values = rows.data.astype(self.dtype, copy=False)
+            self._csr = from_global_columns(Halo(ranks, bounds), rows.indptr, rows.indices, values)
+        self.nnz = ranks.sum(self._csr.nnz)
 
     def diagonal_block(self) -> sp.csr_array:
-        """A copy of this rank's rows in its own columns, which is what preconditioners see."""
-        return self._block.copy()
+        """A copy of this rank's rows in its own columns, for a preconditioner of your own."""
+        backend = backends.get("cpu")
+        return backend.to_sparse(diagonal_block(backend, self._csr))
 
     def __matmul__(self, x: Any) -> Array:
         """This rank's part of the product, from its part of `x`. It sets up each time."""
         ranks, backend = self._ranks, backends.get("cpu")
         with ranks.agreeing():
             given = Vectors.checked("x", x, len(self.rows))
-        counts, types = zip(*ranks.gather((given.count, given.dtype)), strict=True)
-        if len(set(counts)) > 1:
-            raise InputError("the ranks differ in the number of columns in x")
-        dtype = np.result_type(self.dtype, *types)
-        block = Stored(backend, StoredMatrix("A", self._block).to_csr(backend).astype(dtype))
-        multiply = self._coupling.product(backend, dtype, None)(block).bind()
-        columns = given.columns(backend, dtype)
-        products = np.empty_like(columns)
-        for column, product in zip(columns, products, strict=True):
-            multiply(column, product)
-        return given.like(backend, products)
-
-    def _like(self, given: Any) -> "DistributedMatrix":
-        kinds = self._ranks.gather(isinstance(given, DistributedMatrix))
-        if any(kinds) != all(kinds):
-            raise InputError("only some of the ranks gave update a DistributedMatrix")
-        new = given if all(kinds) else DistributedMatrix(given, self.comm)
-        if not np.array_equal(new._bounds, self._bounds):
-            raise InputError("update needs the rows shared out among the ranks as they were")
-        return new
+            ranks.require_alike("the number of columns in x", given.count)
+            dtype = np.result_type(self.dtype, *ranks.gather(given.dtype))
+            multiply = store(backend, self._csr.astype(dtype)).bind()
+            columns = given.columns(backend, dtype)
+            products = np.empty_like(columns)
+            for column, product in zip(columns, products, strict=True):
+                multiply(column, product)
+            return given.like(backend, products)
 
     def __deepcopy__(self, _: object) -> "DistributedMatrix":
         return self  # it never changes

@@ -41,7 +41,7 @@ def scatter_vector(b: Any, A: DistributedMatrix, *, root: int = 0) -> Array:
     """Each rank's rows of a vector or a block that `root` holds, shared out as those of `A`."""
     if not isinstance(A, DistributedMatrix):
         raise InputError(f"A must be a DistributedMatrix, not {type(A).__name__}")
-    ranks, parts = MpiRanks(A.comm), None
+    ranks, parts = A._ranks, None
     with ranks.agreeing():
         if _is_root(ranks, root):
             whole = backends.get("cpu").adopt(Vectors.checked("b", b, A.shape[0]).array)
@@ -56,14 +56,14 @@ def gather_vector(x: Any, comm: Any = MPI.COMM_WORLD, *, root: int = 0) -> Array
         is_root, part = _is_root(ranks, root), backends.get("cpu").adopt(as_array("x", x))
         if part.ndim not in (1, 2):
             raise InputError(f"x has shape {part.shape}; it must be a vector or a block")
-    if len(set(ranks.gather(part.shape[1:]))) > 1:
-        raise InputError("the ranks differ in the number of columns in x")
+    ranks.require_alike("the number of columns in x", part.shape[1:])
     parts = pkl5.Intracomm(ranks.comm).gather(part, root)
     return np.concatenate(parts) if is_root and parts else None
 
 
 def _is_root(ranks: MpiRanks, root: int) -> bool:
-    return options.count("root", root, least=0, most=ranks.size - 1) == ranks.rank
+    ranks.require_alike("root", options.count("root", root, least=0, most=ranks.size - 1))
+    return root == ranks.rank
 
 
 def _bounds(A: Any, counts: Sequence[int] | None, size: int) -> list[int]:

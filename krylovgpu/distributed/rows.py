@@ -1,23 +1,15 @@
-"""One rank's rows: checked, and cut into the diagonal block and the rest."""
+"""One rank's rows: their checks."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu import backends
-from krylovgpu.backends.arrays import MAX_ENTRIES, Array, DType
+from krylovgpu.backends.arrays import MAX_ENTRIES
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import natural_type
 from krylovgpu.inputs.vectors import first_true
-
-
-class Outside(NamedTuple):
-    """Entries in order, by local row and global column."""
-
-    rows: Array
-    columns: Array
-    values: Array
 
 
 def checked_rows(given: Any, name: str = "local_rows") -> tuple[sp.csr_array, str]:
@@ -42,15 +34,8 @@ def checked_rows(given: Any, name: str = "local_rows") -> tuple[sp.csr_array, st
     return rows, home
 
 
-def split(matrix: sp.csr_array, own: range, dtype: DType) -> tuple[sp.csr_array, Outside]:
-    indptr, columns, values = matrix.indptr, matrix.indices, matrix.data.astype(dtype, copy=False)
-    if (position := first_true(~np.isfinite(values))) is not None:
-        row = own.start + int(np.searchsorted(indptr, position, "right")) - 1
-        raise InputError(f"A[{row}, {columns[position]}] is {values[position]}; it must be finite")
-    inside = (columns >= own.start) & (columns < own.stop)
-    positions = np.flatnonzero(~inside)
-    rows = np.searchsorted(indptr, positions, "right") - 1
-    local = (columns[inside] - (own.start if len(columns) else 0)).astype(np.int32, copy=False)
-    pointers = (indptr - np.searchsorted(positions, indptr)).astype(np.int32)
-    block = sp.csr_array((values[inside], local, pointers), (len(own), len(own)))
-    return block, Outside(rows, columns[positions].astype(np.int64), values[positions])
+def require_finite(rows: sp.csr_array, first: int) -> None:
+    if (position := first_true(~np.isfinite(rows.data))) is not None:
+        row = first + int(np.searchsorted(rows.indptr, position, "right")) - 1
+        entry = f"A[{row}, {rows.indices[position]}]"
+        raise InputError(f"{entry} is {rows.data[position]}; it must be finite")

@@ -7,6 +7,8 @@ import numpy as np
 from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import SharedMatrix
+from krylovgpu.backends.shared.rows import from_global_columns
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import CheckedMatrix, StoredMatrix, square_size
 from krylovgpu.inputs.options import natural_type
@@ -66,13 +68,21 @@ class HeldMatrix(_Held):
     """Of any shape, on the user's device."""
 
     def __init__(self, name: str, given: Any) -> None:
-        stored = _Rectangular(name, given)
+        stored = _Rectangular(name, _own_rows(given) if isinstance(given, SharedMatrix) else given)
         backend, self.shape = backends.get(stored.home), stored.shape
         with backend.active():
             self._matrix = CheckedMatrix(stored.to_csr(backend).copy(), stored.home)
 
     def on(self, backend: Backend) -> Csr:
         return self._matrix.to_csr(backend)
+
+    def shared_like(self, backend: Backend, like: Csr) -> Csr:
+        """As `on`. It holds this rank's rows, if `like` is shared, and its columns are global."""
+        if like.halo is None:
+            return self.on(backend)
+        rows = self.on(backends.get("cpu"))
+        shared = from_global_columns(like.halo, rows.indptr, rows.indices, rows.values)
+        return shared.mapped(backend.adopt)
 
     def in_scipy(self) -> Any:
         from scipy.sparse import csr_array
@@ -100,8 +110,25 @@ class _Rectangular(StoredMatrix):
         return Csr(square.indptr[: rows + 1], square.indices, square.values, columns=columns)
 
 
+def _own_rows(A: SharedMatrix) -> Any:
+    from scipy.sparse import csr_array
+
+    csr, halo = A._csr, A._csr.halo
+    assert halo
+    return csr_array((csr.values, halo.to_global(csr.indices), csr.indptr), (csr.n, halo.total))
+
+
 def hold(options: object, name: str, kind: type[HeldArray | HeldMatrix]) -> None:
     """In the `__post_init__` of frozen options. Names and `None` stay as they are."""
     given = getattr(options, name)
     if not isinstance(given, kind | str | None):
         object.__setattr__(options, name, kind(name, given))
+
+
+def is_sparse(given: Any) -> bool:
+    return isinstance(given, HeldMatrix) or (hasattr(given, "tocsr") and len(given.shape) == 2)
+
+
+def held(name: str, given: Any) -> Any:
+    """A sparse matrix as a `HeldMatrix`; anything else as it is."""
+    return HeldMatrix(name, given) if is_sparse(given) and not isinstance(given, _Held) else given

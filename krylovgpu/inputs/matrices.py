@@ -9,11 +9,14 @@ import numpy as np
 from krylovgpu import backends
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.backends.ranks import SharedMatrix
-from krylovgpu.errors import FIRST_ROW, InputError
+from krylovgpu.backends.ranks import SharedMatrix, ranks_of
+from krylovgpu.backends.shared.halo import Halo
+from krylovgpu.backends.shared.rows import on_halo
+from krylovgpu.errors import InputError
 from krylovgpu.inputs.foreign import library_of
 from krylovgpu.inputs.foreign.library import SparseArrays
 from krylovgpu.inputs.options import natural_type, refuse_complex
+from krylovgpu.inputs.properties import global_numbers
 from krylovgpu.inputs.vectors import as_array, first_non_finite, first_true
 
 
@@ -31,6 +34,8 @@ class StoredMatrix:
     `ignored(rows, columns)` marks entries that will not be used, so that nothing in them is wrong.
     """
 
+    halo: Halo | None = None
+
     def __init__(
         self, name: str, given: Any, ignored: Callable[[Array, Array], Array] | None = None
     ) -> None:
@@ -38,8 +43,7 @@ class StoredMatrix:
             raise InputError(f"{name} must be a stored matrix here, not an operator or a function")
         if isinstance(given, SharedMatrix):
             raise InputError(
-                f"{name} is a DistributedMatrix, which only CG, BiCGStab, GMRES, MINRES and "
-                "preconditioners take"
+                f"{name} is a DistributedMatrix, which only solvers and preconditioners take"
             )
         self.name, self._ignored = name, ignored
         if (library := library_of(given.__class__)) and library.is_sparse(given):
@@ -65,14 +69,14 @@ class StoredMatrix:
             )
 
     @classmethod
-    def block_of(cls, A: Any) -> "StoredMatrix":
-        """`A`, or this rank's diagonal block of it. All ranks choose the same kind of device."""
+    def of(cls, A: Any) -> "StoredMatrix":
+        """`A`, or this rank's rows of it. All ranks choose the same kind of device."""
         if not isinstance(A, SharedMatrix):
             return A if isinstance(A, CheckedMatrix) else cls("A", A)
-        block = cls("A", A._block)
-        block.home, block.rank_on_node = A._home, A._ranks.rank_on_node
-        block.entries_to_choose_by = A.nnz // A._ranks.size
-        return block
+        rows, ranks = CheckedMatrix(A._csr, A._home), ranks_of(A)
+        rows.rank_on_node = ranks.rank_on_node
+        rows.entries_to_choose_by = ranks.sum(A._csr.nnz) // ranks.size
+        return rows
 
     def backend(self, device: str) -> Backend:
         return backends.choose(device, self.home, self.entries_to_choose_by, self.rank_on_node)
@@ -96,19 +100,28 @@ class StoredMatrix:
 
     def on_pattern(self, backend: Backend, pattern: Csr) -> Csr:
         """These values on the pattern of an earlier matrix, of which they may fill a part."""
-        if self.n != pattern.n:
-            raise InputError(f"{self.name} has {self.n} rows, but the set-up has {pattern.n}")
-        refuse_complex(self.name, self.dtype, pattern.dtype)
+        self._require_size_of(pattern)
         if self._format == "csr" and self._has_pattern(backend, pattern):  # checked before
             values = backend.adopt(self._given.data, self.dtype)
             return self._finite(backend, pattern.with_values(values))
-        new, xp = self.to_csr(backend), backend.xp
-        positions = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), new.indices)
-        used = self._used(backend, new)
-        outside = first_true((positions < 0) & used)
+        new = self.to_csr(backend)
+        return self._fitted(backend, new, new.indices, pattern)
+
+    def _require_size_of(self, pattern: Csr) -> None:
+        if self.n != pattern.n:
+            raise InputError(f"{self.name} has {self.n} rows, but the set-up has {pattern.n}")
+        refuse_complex(self.name, self.dtype, pattern.dtype)
+
+    def _fitted(self, backend: Backend, new: Csr, columns: Array, pattern: Csr) -> Csr:
+        """`columns` are those of `new` as `pattern` numbers them."""
+        positions = backend.locate(pattern, backend.entry_rows(new.indptr, new.nnz), columns)
+        outside = first_true((positions < 0) & self._used(backend, new))
         if outside is not None:
-            raise outside_pattern(describe_entry(self.name, new, outside))
-        values = xp.zeros(pattern.nnz, new.dtype)
+            raise InputError(
+                f"{describe_entry(self.name, new, outside)} lies outside the pattern that was set "
+                "up. Set up anew, or store a zero there from the start."
+            )
+        values = backend.xp.zeros(pattern.nnz, new.dtype)
         values[positions[positions >= 0]] = new.values[positions >= 0]
         return pattern.with_values(values)
 
@@ -126,11 +139,7 @@ class StoredMatrix:
         return csr if backend.is_canonical(csr) else None
 
     def _has_pattern(self, backend: Backend, pattern: Csr) -> bool:
-        pairs = [(self._given.indptr, pattern.indptr), (self._given.indices, pattern.indices)]
-        if self.entries != pattern.nnz or any(new.shape != old.shape for new, old in pairs):
-            return False
-        pointers_differ, indices_differ = ((backend.adopt(new) != old).any() for new, old in pairs)
-        return not (pointers_differ | indices_differ)
+        return self.entries == pattern.nnz and _same_pattern(backend, self._given, pattern)
 
     def _finite(self, backend: Backend, csr: Csr) -> Csr:
         if first_non_finite(backend, csr.values) is not None:
@@ -213,17 +222,24 @@ class StoredMatrix:
 class CheckedMatrix(StoredMatrix):
     """One that has been checked, for another set-up. `home` is where the user keeps it."""
 
+    name, _ignored = "A", None
+
     def __init__(self, csr: Csr, home: str) -> None:
-        self._csr, self.home, self.rank_on_node = csr, home, None
+        self._csr, self.home, self.rank_on_node, self.halo = csr, home, None, csr.halo
         self.n, self.dtype, self.entries_to_choose_by = csr.n, csr.dtype, csr.nnz
 
     def to_csr(self, backend: Backend) -> Csr:
         return self._csr.mapped(backend.adopt)
 
     def on_pattern(self, backend: Backend, pattern: Csr) -> Csr:
+        require_same_shares(self.halo, pattern.halo)
+        self._require_size_of(pattern)
         csr = self.to_csr(backend)
-        arrays = SparseArrays("csr", (csr.n, csr.n), csr.values, csr.indptr, csr.indices)
-        fitted = StoredMatrix("A", arrays).on_pattern(backend, pattern)
+        renumbered = on_halo(backend, csr, pattern.halo) if pattern.halo else csr
+        if _same_pattern(backend, renumbered, pattern):
+            fitted = pattern.with_values(csr.values)
+        else:
+            fitted = self._fitted(backend, csr, renumbered.indices, pattern)
         return replace(fitted, found_hermitian=csr.found_hermitian)
 
     def __deepcopy__(self, _: object) -> "CheckedMatrix":
@@ -241,16 +257,23 @@ def _is_sorted_and_unique(backend: Backend, indptr: Array, indices: Array) -> bo
     return not steps_back.any()
 
 
-def describe_entry(name: str, csr: Csr, position: int) -> str:
-    first = FIRST_ROW.get()
-    return f"{name}[{first + csr.row_of(position)}, {first + int(csr.indices[position])}]"
-
-
-def outside_pattern(entry: str) -> InputError:
-    return InputError(
-        f"{entry} lies outside the pattern that was set up. Set up anew, or store a zero there "
-        "from the start."
+def _same_pattern(backend: Backend, new: Any, old: Csr) -> bool:
+    pairs = [(new.indptr, old.indptr), (new.indices, old.indices)]
+    if any(mine.shape != theirs.shape for mine, theirs in pairs):
+        return False
+    pointers_differ, indices_differ = (
+        (backend.adopt(mine) != theirs).any() for mine, theirs in pairs
     )
+    return not (pointers_differ | indices_differ)
+
+
+def require_same_shares(new: Halo | None, old: Halo | None) -> None:
+    if new and old and not np.array_equal(new.bounds, old.bounds):
+        raise InputError("update needs the rows shared out among the ranks as they were")
+
+
+def describe_entry(name: str, csr: Csr, position: int) -> str:
+    return f"{name}{global_numbers(csr, csr.row_of(position), int(csr.indices[position]))}"
 
 
 def in_type(backend: Backend, name: str, csr: Csr, dtype: DType) -> Csr:

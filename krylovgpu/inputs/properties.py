@@ -8,6 +8,8 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.backends.shared.rows import as_square
 from krylovgpu.errors import FIRST_ROW, InputError, PivotKind, ZeroPivotError
 from krylovgpu.inputs.vectors import first_non_finite, first_true
 
@@ -60,28 +62,47 @@ def asymmetry_tolerance(dtype: DType) -> float:
     return float(np.finfo(dtype).eps) ** (2 / 3)
 
 
-def first_asymmetric_entry(backend: Backend, csr: Csr) -> int | None:
-    """Beyond rounding, judged against the entry and its two diagonal entries."""
-    if csr.found_hermitian:
-        return None
-    return backend.first_asymmetry(csr, asymmetry_tolerance(csr.dtype))
+def is_hermitian(backend: Backend, csr: Csr) -> bool:
+    """But for rounding, judged against each entry and its two diagonal entries."""
+    return csr.found_hermitian or _is_within(backend, csr, asymmetry_tolerance(csr.dtype))
 
 
 def is_exactly_hermitian(backend: Backend, csr: Csr) -> bool:
-    return backend.first_asymmetry(csr, 0.0) is None
+    return _is_within(backend, csr, 0.0)
+
+
+def _is_within(backend: Backend, csr: Csr, tolerance: float) -> bool:
+    return not ranks_of(csr).any(
+        _asymmetry(backend, as_square(backend, csr), tolerance) is not None
+    )
+
+
+def _asymmetry(backend: Backend, square: Csr, tolerance: float) -> int | None:
+    return backend.first_asymmetry(square, tolerance) if square.nnz else None
 
 
 def only_triangle(backend: Backend, csr: Csr) -> str:
     """``"upper"`` or ``"lower"``, if all that is off the diagonal lies there; else nothing."""
-    rows, held = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0
-    above, below = (bool((held & side).any()) for side in (csr.indices > rows, csr.indices < rows))
+    rows, held, columns = backend.entry_rows(csr.indptr, csr.nnz), csr.values != 0, csr.indices
+    if csr.halo:
+        is_earlier = (columns >= csr.n) & (columns < csr.n + csr.halo.below)
+        columns = backend.xp.where(is_earlier, -1, columns)
+    above, below = (
+        ranks_of(csr).any((held & side).any()) for side in (columns > rows, columns < rows)
+    )
     return "" if above == below else "upper" if above else "lower"
 
 
+def global_numbers(csr: Csr, *positions: int) -> list[int]:
+    """Of rows or columns of a square matrix, which may be a rank's part or its diagonal block."""
+    if csr.halo:
+        return csr.halo.to_global(np.array(positions)).tolist()
+    return [FIRST_ROW.get() + position for position in positions]
+
+
 def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
-    """`csr`, marked so that nothing tests it again."""
-    position = first_asymmetric_entry(backend, csr)
-    if position is None:
+    """`csr`, marked so that nothing tests it again. On ranks, call it inside `agreeing`."""
+    if is_hermitian(backend, csr):
         return replace(csr, found_hermitian=True)
     if triangle := only_triangle(backend, csr):
         raise InputError(
@@ -89,23 +110,21 @@ def require_hermitian(backend: Backend, name: str, csr: Csr, user: str) -> Csr:
             f"Store both triangles, as in {name} + {name}.conj().T - diags({name}.diagonal()), "
             "with diags from scipy.sparse or cupyx.scipy.sparse."
         )
-    rows = backend.entry_rows(csr.indptr, csr.nnz)
-    row, column = rows[position : position + 1], csr.indices[position : position + 1]
-    mirror = int(backend.locate(csr, column, row)[0])
-    first, values = (
-        FIRST_ROW.get(),
-        (csr.values[position], csr.values[mirror] if mirror >= 0 else 0),
-    )
-    raise not_hermitian(user, name, first + int(row[0]), first + int(column[0]), *values)
+    seen = as_square(backend, csr)
+    position = _asymmetry(backend, seen, asymmetry_tolerance(csr.dtype))
+    if position is None or position >= csr.nnz:  # the rank that owns the entry names it
+        return csr
+    row, column = backend.entry_rows(csr.indptr, csr.nnz)[position], csr.indices[position]
+    mirror = int(backend.locate(seen, *(backend.xp.reshape(each, 1) for each in (column, row)))[0])
+    values = seen.values[position], seen.values[mirror] if mirror >= 0 else 0
+    raise _not_hermitian(user, name, global_numbers(csr, int(row), int(column)), *values)
 
 
-def not_hermitian(
-    user: str, name: str, row: int, column: int, value: Any, mirror: Any
-) -> InputError:
+def _not_hermitian(user: str, name: str, place: list[int], value: Any, mirror: Any) -> InputError:
     """`value` is a NumPy or CuPy scalar, and `mirror` the entry across the diagonal from it."""
-    entry, opposite = f"{name}[{row}, {column}]", f"{name}[{column}, {row}]"
+    entry, opposite = f"{name}{place}", f"{name}{place[::-1]}"
     difference = abs(complex(value) - complex(mirror))
-    if row == column:
+    if entry == opposite:
         fault = f"{entry} is {value}, which is not real: {_COMPLEX_SYMMETRIC}"
     elif difference <= asymmetry_tolerance(value.dtype) * abs(complex(value)):
         fault = f"{entry} and {opposite} are both {value}, not conjugates: {_COMPLEX_SYMMETRIC}"

@@ -1,12 +1,11 @@
 """What a solver is given as A: a stored matrix, an operator, or this rank's rows of a matrix."""
 
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
-from krylovgpu.backends.arrays import Csr
+from krylovgpu.backends.arrays import Csr, DType
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.backends.ranks import Coupling, SharedMatrix
+from krylovgpu.backends.shared import products
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.functions import UserFunction, is_function
@@ -14,46 +13,38 @@ from krylovgpu.inputs.matrices import StoredMatrix
 from krylovgpu.inputs.properties import is_exactly_hermitian
 
 Given = StoredMatrix | UserFunction
-
-
-@dataclass(frozen=True)
-class System:
-    """The caller's values, checked. On several ranks, `local` is the diagonal block."""
-
-    local: Csr | UserFunction
-    coupling: Coupling | None = None
-
-    @classmethod
-    def of(cls, backend: Backend, A: Any, given: Given) -> "System":
-        local = given.to_csr(backend) if isinstance(given, StoredMatrix) else given
-        return cls(local, A._coupling if isinstance(A, SharedMatrix) else None)
-
-    def with_values_of(self, backend: Backend, A: Any, dtype: Any) -> "System":
-        given, old = read(A), self.local
-        if isinstance(A, SharedMatrix) and self.coupling is None:
-            raise InputError("update cannot swap a DistributedMatrix for a matrix on one process")
-        if isinstance(given, StoredMatrix) and isinstance(old, Csr):
-            local = given.on_pattern(backend, old)
-            return System(local, self.coupling and A._coupling.on_pattern(self.coupling))
-        if isinstance(given, UserFunction) and isinstance(old, UserFunction):
-            function = UserFunction("A", A, old.n)
-            options.refuse_complex("A", function.dtype or dtype, dtype)
-            return System(function)
-        raise InputError("update cannot swap a stored matrix and a LinearOperator")
-
-    def adjoint(self, backend: Backend, is_taken_for_hermitian: bool) -> "System | None":
-        """`None` if that is this system itself."""
-        if self.coupling:
-            raise InputError("a DistributedMatrix cannot be transposed; share out its transpose")
-        if isinstance(self.local, UserFunction):
-            return None if is_taken_for_hermitian else System(self.local.adjoint())
-        if is_exactly_hermitian(backend, self.local):
-            return None
-        return System(backend.transpose(self.local).conjugated())
+System = Csr | UserFunction  # the caller's values, checked and on a back end
 
 
 def read(A: Any) -> Given:
     """What has been read before is not checked again."""
     if isinstance(A, UserFunction):
         return copy(A)
-    return UserFunction("A", A) if is_function(A) else StoredMatrix.block_of(A)
+    return UserFunction("A", A) if is_function(A) else StoredMatrix.of(A)
+
+
+def on_backend(backend: Backend, given: Given) -> System:
+    return given.to_csr(backend) if isinstance(given, StoredMatrix) else given
+
+
+def size_of(given: Given) -> int:
+    """The rows on all ranks."""
+    return given.halo.total if isinstance(given, StoredMatrix) and given.halo else given.n
+
+
+def updated(backend: Backend, old: System, A: Any, dtype: DType) -> System:
+    given = read(A)
+    if isinstance(given, StoredMatrix) and isinstance(old, Csr):
+        return given.on_pattern(backend, old)
+    if isinstance(given, UserFunction) and isinstance(old, UserFunction):
+        function = UserFunction("A", A, old.n)
+        options.refuse_complex("A", function.dtype or dtype, dtype)
+        return function
+    raise InputError("update cannot swap a stored matrix and a LinearOperator")
+
+
+def adjoint_of(backend: Backend, A: System, is_taken_for_hermitian: bool) -> System | None:
+    """`None` if that is `A` itself."""
+    if isinstance(A, UserFunction):
+        return None if is_taken_for_hermitian else A.adjoint()
+    return None if is_exactly_hermitian(backend, A) else products.adjoint(backend, A)

@@ -5,18 +5,22 @@ from functools import partial
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend, Relaxation
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.backends.shared import products
+from krylovgpu.backends.shared.storage import store
 from krylovgpu.inputs.functions import UserFunction
 from krylovgpu.operators.operator import Operator
 
 
 class Stored(Operator):
-    """It may be rectangular."""
+    """It may be rectangular, and shared among ranks."""
 
     label = "matrix"
 
     def __init__(self, backend: Backend, csr: Csr) -> None:
-        super().__init__(backend, csr.n, csr.dtype)
-        self.storage = backend.matrix(csr)
+        super().__init__(backend, csr.own_rows, csr.dtype)
+        self._share_among(ranks_of(csr))
+        self.storage = store(backend, csr)
 
     def bind(self, width: int = 1) -> Apply:
         return self.storage.bind(width)
@@ -35,7 +39,7 @@ class Stored(Operator):
         self.storage.multiply_with_magnitudes(x, y, magnitudes)
 
     def adjoint(self) -> "Stored":
-        return Stored(self.backend, self.backend.transpose(self.storage.to_csr()).conjugated())
+        return Stored(self.backend, products.adjoint(self.backend, self.storage.to_csr()))
 
     def stage(self, csr: Csr) -> Commit:
         return partial(self.storage.set_values, csr)

@@ -9,6 +9,7 @@ from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Vectors
 from krylovgpu.backends.protocol import Apply, ApplyWithDots, Backend, Precondition
+from krylovgpu.backends.ranks import ALONE, Ranks
 from krylovgpu.errors import InputError
 from krylovgpu.sparse.ordering import Permutation
 
@@ -27,10 +28,16 @@ class Operator(ABC):
     can_go_stale = False  # its structure suits the values of its set-up, and updates keep it
     is_recordable = True  # it only launches kernels, always on the same buffers
     takes_blocks = True
+    ranks = ALONE  # those that apply it together
     revision = 0  # an update that replaces those buffers raises it, and users then bind anew
 
     def __init__(self, backend: Backend, n: int, dtype: DType) -> None:
         self.backend, self.n, self.dtype = backend, n, dtype
+
+    def _share_among(self, ranks: Ranks) -> None:
+        """Messages cannot be recorded, and carry one vector."""
+        self.ranks = ranks
+        self.is_recordable = self.takes_blocks = ranks is ALONE
 
     @abstractmethod
     def bind(self, width: int = 1) -> Apply:
@@ -104,6 +111,7 @@ class Composition(Operator):
     def __init__(self, n: int, dtype: DType, *parts: Operator) -> None:
         super().__init__(parts[0].backend, n, dtype)
         self.parts, self.label = parts, "".join(part.label for part in parts)
+        self.ranks = next((part.ranks for part in parts if part.ranks is not ALONE), ALONE)
         self.is_fixed = all(part.is_fixed for part in parts)
         self.rounds = any(part.rounds for part in parts)
         self.can_go_stale = any(part.can_go_stale for part in parts)

@@ -5,6 +5,7 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
 from krylovgpu.sparse.blocks import detect_block_size
+from krylovgpu.sparse.sampling import total_rows
 
 
 def check_block_size(given: int | None, largest: int, least: int = 1) -> None:
@@ -23,5 +24,5 @@ def settle_block_size(
 
 
 def require_whole_blocks(csr: Csr, size: int) -> None:
-    if csr.n % size:
-        raise InputError(f"block_size={size} does not divide the {csr.n} rows of A")
+    if (n := total_rows(csr)) % size:
+        raise InputError(f"block_size={size} does not divide the {n} rows of A")

@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import carry_out
 from krylovgpu.backends.protocol import Apply
@@ -18,6 +20,7 @@ from krylovgpu.inputs.vectors import Vectors, power_of_two_near
 from krylovgpu.operators.built import Built
 from krylovgpu.operators.converted import converted
 from krylovgpu.operators.operator import Operator
+from krylovgpu.sparse.algebra import diagonal_block
 
 if TYPE_CHECKING:
     from krylovgpu.preconditioners.options import Preconditioner
@@ -37,7 +40,9 @@ class BuiltPreconditioner(Built):
 
     def __init__(self, options: "Preconditioner", A: Any, device: str, check: bool) -> None:
         with ranks_of(A).agreeing():
-            given = StoredMatrix.block_of(A)
+            given = StoredMatrix.of(A)
+            if not options._spans(ranks_of(A)) or options._is_pointwise:
+                given = _own_block(given)
             self._backend = backend = given.backend(device)
             self._options, self._home, self._check = options, given.home, flag("check", check)
             with backend.active():
@@ -46,7 +51,7 @@ class BuiltPreconditioner(Built):
                 self._hold(options._operator(backend, self._csr, given.dtype), threading.RLock())
 
     def _hold(self, operator: Operator, lock: Any) -> None:
-        self._operator, self._lock = operator, lock
+        self._operator, self._lock, self._ranks = operator, lock, operator.ranks
         self.device, self.dtype = operator.backend.name, operator.dtype
         self.shape = (operator.n, operator.n)
         # For each direction: what it was bound for, the operator, and its function.
@@ -70,8 +75,12 @@ class BuiltPreconditioner(Built):
         """Take new values on the same pattern, or a part of it. On an error, nothing changes."""
         backend = self._backend
         with self._lock, backend.active():
+            A = ranks_of(self._csr).shared_alike(A) if self._csr.halo else A
             with ranks_of(A).agreeing():
-                csr = StoredMatrix.block_of(A).on_pattern(backend, self._csr)
+                given = StoredMatrix.of(A)
+                csr = (given if self._csr.halo else _own_block(given)).on_pattern(
+                    backend, self._csr
+                )
                 self._check_symmetry(csr)
                 csr = in_type(backend, "A", csr, self.dtype)
                 commit = self._operator.stage(csr)
@@ -82,13 +91,11 @@ class BuiltPreconditioner(Built):
         self._csr, self._updates = self._csr.with_values(self._csr.values), self._updates + 1
 
     def _apply(self, r: Any, is_adjoint: bool) -> Array:
-        given, backend, operator = (
-            Vectors.checked("r", r, self.shape[0]),
-            self._backend,
-            self._operator,
-        )
-        dtype = np.promote_types(self.dtype, given.dtype)
-        with self._lock, backend.active():
+        backend, operator, ranks = self._backend, self._operator, self._ranks
+        with self._lock, ranks.agreeing(), backend.active():
+            given = Vectors.checked("r", r, self.shape[0])
+            ranks.require_alike("the number of columns in r", (given.count, is_adjoint))
+            dtype = np.result_type(self.dtype, *ranks.gather(given.dtype))
             key = (dtype, self._updates if is_adjoint else operator.revision)
             if is_adjoint not in self._bound or self._bound[is_adjoint][0] != key:
                 operator = converted(operator.adjoint() if is_adjoint else operator, dtype)
@@ -96,10 +103,10 @@ class BuiltPreconditioner(Built):
             columns, apply = given.columns(backend, dtype), self._bound[is_adjoint][2]
             results = backend.xp.empty_like(columns)
             for column, result in zip(columns, results, strict=True):
-                if (
-                    operator.rounds and operator.n
-                ):  # solvers hand over a size near 1; others may not
-                    unit = power_of_two_near(float(abs(column).max()))
+                if operator.rounds:  # solvers hand over a size near 1; others may not
+                    unit = power_of_two_near(
+                        ranks.max(float(abs(column).max()) if len(column) else 0)
+                    )
                     apply(column / unit, result)
                     result *= unit
                 else:
@@ -119,3 +126,13 @@ class BuiltPreconditioner(Built):
 
     def __repr__(self) -> str:
         return f"<{self._operator.label} of {self.shape[0]:,} rows, {self.dtype}, on {self.device}>"
+
+
+def _own_block(given: StoredMatrix) -> StoredMatrix:
+    """Of a rank's rows, the diagonal block."""
+    if not given.halo:
+        return given
+    host, block = backends.get("cpu"), copy(given)
+    assert isinstance(block, CheckedMatrix)
+    block._csr, block.halo = diagonal_block(host, given.to_csr(host)), None
+    return block

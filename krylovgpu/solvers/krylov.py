@@ -12,7 +12,7 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options as checks
 from krylovgpu.inputs.functions import UserFunction
-from krylovgpu.inputs.held import HeldMatrix
+from krylovgpu.inputs.held import held, is_sparse
 from krylovgpu.inputs.matrices import CheckedMatrix
 from krylovgpu.inputs.vectors import as_array
 from krylovgpu.operators.built import Built
@@ -96,6 +96,10 @@ class Krylov(Options):
     def _home(self) -> str | None:
         return as_options(self.preconditioner)._home
 
+    def _shared_settings(self) -> object:
+        own = {name: value for name, value in self._options.items() if name != "device"}
+        return self.solver.__name__, own | {"nullspace": "nullspace" in own}
+
     def _operator(
         self, backend: Backend, A: Csr | UserFunction, dtype: DType, may_reduce: bool = False
     ) -> Operator:
@@ -144,10 +148,8 @@ def _frozen(name: str, value: Any) -> Any:
     """A plain value that cannot change, and whose `repr` gives it back."""
     if name == "dtype" and value is not None:
         return np.dtype(value).name
-    if value is None or isinstance(value, str | HeldMatrix):
-        return value
-    if hasattr(value, "tocsr") and len(value.shape) == 2:  # as numbers, it would be dense
-        return HeldMatrix(name, value)
+    if value is None or isinstance(value, str) or is_sparse(value):  # which must not turn dense
+        return held(name, value)
     plain = as_array(name, value).tolist()
     return (
         tuple(tuple(row) if isinstance(row, list) else row for row in plain)

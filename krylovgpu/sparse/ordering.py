@@ -4,7 +4,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend, ColorOrder
-from krylovgpu.inputs.properties import first_asymmetric_entry, take_diagonal
+from krylovgpu.inputs.properties import is_hermitian, take_diagonal
 
 # Within a band this narrow, natural-order factors are close to exact.
 _NARROW_BAND = 16
@@ -80,7 +80,7 @@ def choose(backend: Backend, csr: Csr, block: int, hermitian: bool) -> tuple[str
     if has_narrow_band(backend, csr, block) and not _dominates(backend, csr, _STRICT_SHARE):
         return "natural", "the band is narrow, so those factors are nearly exact"
     traits = None if hermitian else backend.diagonal_traits(csr, _WEAK_SHARE)
-    if traits is None or (traits.has_one_sign and first_asymmetric_entry(backend, csr) is None):
+    if traits is None or (traits.has_one_sign and is_hermitian(backend, csr)):
         return "multicolor", "the matrix is large and Hermitian"
     if csr.nnz and (traits.dominates_rows or _dominates_columns(backend, csr, _WEAK_SHARE)):
         return "multicolor", "the matrix is large and diagonally dominant"

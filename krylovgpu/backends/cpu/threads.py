@@ -136,7 +136,8 @@ def _helpers(process: int) -> ThreadPoolExecutor:
 
 
 def by_rows(n: int, entries: int, kernel: Callable[..., None], *arguments: Any) -> None:
-    in_parallel(kernel, [(rows, *arguments) for rows in shares_of(n, entries)])
+    if n:
+        in_parallel(kernel, [(rows, *arguments) for rows in shares_of(n, entries)])
 
 
 class Threaded:

@@ -2,6 +2,7 @@
 
 from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.shared import products
 
 
 class Adjoints:
@@ -12,8 +13,8 @@ class Adjoints:
         self._sources: Csr | None = None
 
     def of(self, backend: Backend, csr: Csr) -> Csr:
-        if self._is_first or csr.values.ndim > 1:
+        if self._is_first or csr.values.ndim > 1 or csr.halo:
             self._is_first = False
-            return backend.transpose(csr).conjugated()
+            return products.adjoint(backend, csr)
         sources = self._sources = self._sources or backend.transposed_positions(csr)
         return sources.with_values(backend.take(csr.values, sources.values)).conjugated()

@@ -15,7 +15,7 @@ _SAFETY = 1.1  # the estimate is from below
 
 
 class _DiagonalBlocks(NamedTuple):
-    roots: Array
+    roots: Array  # with the ghosts
     diagonal: Array
     inverses: Array  # as for `Vectors.multiply_blocks`
 
@@ -48,9 +48,8 @@ class BlockLevel(Level):
         blocks = _DiagonalBlocks(*arrays)
         kernels = self.backend.kernels(Nodes, A.n, A.dtype, sums=0)
         kernels.invert_blocks(*self._arguments, self.noise, *blocks, self.extremes)
-        if self._is_free is None:
-            return blocks
-        return blocks._replace(roots=blocks.roots * self._is_free)
+        roots = blocks.roots if self._is_free is None else blocks.roots * self._is_free
+        return blocks._replace(roots=self.with_ghosts(roots))
 
     @cached_property
     def weights(self) -> Array:

@@ -1,14 +1,17 @@
 """How the next level is chosen, and when coarsening ends."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
+from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.preconditioners.amg.aggregation import Strength
 from krylovgpu.preconditioners.amg.galerkin import Galerkin, TooDense
 from krylovgpu.preconditioners.amg.level import Level, Transfer
 from krylovgpu.preconditioners.amg.prolongation import SmoothedTransfer
+from krylovgpu.preconditioners.amg.shared_aggregates import SharedAggregates
+from krylovgpu.sparse.sampling import Extent
 
 _STALLED_FROM = 0.8  # aggregates for each node
 # Smoothing the row of a hub would make every coarse unknown a neighbour of every other.
@@ -50,10 +53,15 @@ class SmoothedAggregation:
     coarse_rows: int
 
     def __call__(self, level: Level, depth: int) -> tuple[Step, Descent] | None:
-        if level.rows <= self.coarse_rows:
+        if level.total_rows <= self.coarse_rows:
             return None
-        A, strength = level.A, Strength(level, self.threshold)
-        aggregates, connections = strength.aggregate(), strength.connections
+        A, strength = Extent.of(level.A), Strength(level, self.threshold)
+        connections, size = strength.connections, level.modes.shape[1]
+        aggregates = (
+            SharedAggregates(strength, self.hermitian, size, self.coarse_rows)
+            if level.A.halo
+            else strength.aggregate()
+        )
         del strength
         if not 0 < aggregates.total <= _STALLED_FROM * A.n:
             return None
@@ -68,12 +76,12 @@ class SmoothedAggregation:
             return step, step.descend(level)
 
         with suppress(TooDense):
-            free = _FREE_ENTRIES / level.modes.shape[1] ** 2
+            free = _FREE_ENTRIES / size**2
             return attempt(
                 max(_LONG_ROW_FROM_ENTRIES, _LONG_ROW_FROM_MEANS * A.nnz // A.n),
                 (_MOST_FILL[0] * A.nnz + free, _MOST_FILL[1] * A.nnz + free),
             )
         with suppress(TooDense):
             note = f"left the prolongator to level {depth} unsmoothed, to keep the next one sparse"
-            return attempt(0, (MAX_ENTRIES, MAX_ENTRIES), note)
+            return attempt(0, (math.inf, math.inf), note)
         return None

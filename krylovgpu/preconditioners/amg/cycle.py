@@ -1,4 +1,4 @@
-"""The V- or W-cycle. It only launches kernels, so a GPU records it in the solver's graph."""
+"""The V- or W-cycle. On one process it only launches kernels, so a GPU records it in a graph."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from krylovgpu.backends.arrays import Array, DType, widened
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Cycle as CycleKernels
 from krylovgpu.backends.protocol import Backend, Precondition, Relaxation
+from krylovgpu.backends.shared import products
 from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices, Scaled
 from krylovgpu.preconditioners.amg.smoothers import Sweep
 from krylovgpu.preconditioners.amg.visits import Visits
@@ -42,7 +43,8 @@ class Cycle:
         self._weights = [weights.astype(dtype, copy=False) for weights in operators.weights]
         operators.weights.clear()
         self._rows = [len(scaling.scales)] + [
-            matrices["R"].csr.n * matrices["R"].csr.block[0] for matrices in operators.matrices[:-1]
+            matrices["R"].csr.own_rows * matrices["R"].csr.block[0]
+            for matrices in operators.matrices[:-1]
         ]
         self._matrices = [
             {role: matrices.pop(role).stored(backend, dtype) for role in list(matrices)[::-1]}
@@ -141,11 +143,11 @@ class Cycle:
 
     def adjoint(self) -> "Cycle":
         """Smoothing before and after is the same, so the adjoint is a cycle too."""
-        mirrored, transpose = CycleMatrices(self._scaling), self._backend.transpose
+        mirrored = CycleMatrices(self._scaling)
         mirrored.weights = [_adjoint_of(weights) for weights in self._weights]
         mirrored.matrices = [
             {
-                _ADJOINT_ROLE[role]: Scaled(transpose(each.to_csr()).conjugated())
+                _ADJOINT_ROLE[role]: Scaled(products.adjoint(self._backend, each.to_csr()))
                 for role, each in stored.items()
             }
             for stored in self._matrices
@@ -156,5 +158,6 @@ class Cycle:
 def _adjoint_of(weights: Array) -> Array:
     if weights.ndim == 1:
         return weights.conj()
-    size = len(weights)
-    return weights.reshape(size, -1, size).transpose(2, 1, 0).conj().copy().reshape(size, -1)
+    size, rows = weights.shape
+    by_nodes = weights.reshape(size, rows // size, size)
+    return by_nodes.transpose(2, 1, 0).conj().copy().reshape(size, rows)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.arrays import Array, Csr, rows_of_blocks
 from krylovgpu.backends.dense import by_pivoting
 from krylovgpu.backends.kernels import Dense
 from krylovgpu.backends.protocol import Backend, DenseInverse
+from krylovgpu.backends.shared.halo import Halo, with_ghosts
+from krylovgpu.backends.shared.rows import as_square, on_halo
 from krylovgpu.preconditioners.amg.level import Level
 
 
@@ -15,11 +17,27 @@ def dense_inverse(level: Level, noise: float, hermitian: bool) -> tuple[Csr, flo
     Singular values up to `noise` count as large ones. Inverting them would amplify rounding errors,
     and dropping them would leave a singular result.
     """
-    backend, A, xp, n = level.backend, level.A, level.backend.xp, level.rows
+    backend, A, own, size = level.backend, level.A, level.rows, level.A.block[0]
+    if A.halo is None:
+        return _inverse(backend, A, level.roots, level.scaled_modes, noise, hermitian)
+    # Each rank with rows inverts the whole. That is one rank, unless this is the only level.
+    nodes = A.halo.reaching(np.arange(A.halo.total if own else 0))
+    A = on_halo(backend, A, nodes)
+    roots, modes = (with_ghosts(backend, A, each) for each in (level.roots, level.scaled_modes))
+    whole, largest = _inverse(backend, as_square(backend, A), roots, modes, noise, hermitian)
+    halo = Halo(nodes.ranks, nodes.bounds * size, rows_of_blocks(np, nodes.ghosts, size))
+    arrays = whole.indptr[: own + 1], whole.indices[: own * whole.n], whole.values[: own * whole.n]
+    return Csr.ours(*arrays, whole.n, whole.n).with_halos(halo), nodes.ranks.max(largest)
+
+
+def _inverse(
+    backend: Backend, A: Csr, roots: Array, modes: Array, noise: float, hermitian: bool
+) -> tuple[Csr, float]:
+    xp, n = backend.xp, len(modes)
     dense, columns = xp.empty((n, n), A.dtype), xp.empty(n * n, np.int32)
     if n == 0:
         return Csr(xp.zeros(1, np.int32), columns, dense.ravel()), 0.0
-    scales = xp.empty(0, A.dtype) if level.roots is None else level.roots
+    scales = xp.empty(0, A.dtype) if roots is None else roots
     backend.row_kernels(Dense, A, A.dtype, entries_a_lane=0.01).fill_dense(
         A.indptr, A.indices, A.values, A.block[0], scales, dense, columns
     )
@@ -30,10 +48,7 @@ def dense_inverse(level: Level, noise: float, hermitian: bool) -> tuple[Csr, flo
 
     inverse = (
         sound(backend.invert(dense, hermitian))
-        or (
-            _fill_null_modes(dense, level.scaled_modes, noise)
-            and sound(backend.invert(dense, hermitian))
-        )
+        or (_fill_null_modes(dense, modes, noise) and sound(backend.invert(dense, hermitian)))
         or sound(by_pivoting(xp, dense, hermitian))
         or _by_spectrum(backend, dense, noise, hermitian)
     )

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krylovgpu.backends.arrays import Array, Csr, widened
+from krylovgpu.backends.arrays import Array, Csr, rows_of_blocks, widened
 from krylovgpu.backends.kernels import Nodes
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.backends.shared.halo import with_ghosts
+from krylovgpu.backends.shared.rows import on_halo, trimmed
 from krylovgpu.inputs.properties import diagonal_positions, zero_pivot
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners.amg.block_level import BlockLevel
@@ -39,7 +42,8 @@ class Finest:
     def of(self, A: Csr) -> tuple[Scaling, Level]:
         backend, A = self.backend, A.astype(widened(A.dtype))
         diagonal = Diagonal.of(backend, A, 0.0, backend.xp.zeros(3), with_sizes=True)
-        largest, largest_entry, has_zeros = backend.to_host(diagonal.extremes).tolist()
+        extremes = np.max(ranks_of(A).gather(backend.to_host(diagonal.extremes)), axis=0)
+        largest, largest_entry, has_zeros = extremes.tolist()
         empty_rows = _require_empty(backend, A, diagonal.roots == 0) if has_zeros else None
         largest = largest or 1.0
         least = largest_entry**-0.5 / largest if largest_entry else 1.0
@@ -49,6 +53,8 @@ class Finest:
             modes = (largest * self._modes).astype(A.dtype, copy=False)
         factors = diagonal.extremes[:2]
         factors[1:].fill(largest * largest)
+        if A.halo:
+            factors[:1].fill(largest)
         scaling = Scaling(diagonal.roots.real / largest, factors, least, empty_rows)
         return scaling, self._level(A, modes, diagonal)
 
@@ -65,12 +71,14 @@ class ByComponents(Finest):
 
     def __init__(self, backend: Backend, A: Csr, size: int) -> None:
         super().__init__(backend, None)
+        A = _with_whole_ghost_nodes(backend, A, size)
         keep = backend.row_kernels(Nodes, A, widened(A.dtype)).keep_components
         lengths, none = backend.xp.empty(A.n, np.int32), backend.xp.empty(0, np.int32)
         keep(A.indptr, A.indices, size, none, lengths, none)
-        self._pattern = pattern = backend.empty_pattern(lengths, A.n)
+        pattern = backend.empty_pattern(lengths, A.width)
         self._positions = backend.xp.empty_like(pattern.indices)
         keep(A.indptr, A.indices, size, pattern.indptr, pattern.indices, self._positions)
+        self._pattern = trimmed(backend, pattern.with_halos(A.halo))
 
     def _level(self, A: Csr, modes: Array, diagonal: Diagonal) -> Level:
         kept = self._pattern.with_values(self.backend.take(A.values, self._positions))
@@ -83,16 +91,20 @@ class ByBlocks(Finest):
     ) -> None:
         super().__init__(backend, modes)
         self._size, self._is_estimated = size, is_estimated
+        A = _with_whole_ghost_nodes(backend, A, size)
         self._pattern = block_graph(backend, A, size) if size > 1 else A.pattern()
+        self._halo = A.halo
 
     def _level(self, A: Csr, modes: Array, diagonal: Diagonal) -> Level:
         backend, pattern, size = self.backend, self._pattern, self._size
+        A = on_halo(backend, A, self._halo) if self._halo else A
+        roots = with_ghosts(backend, A, diagonal.roots)
         blocks, coupled = (
             backend.xp.zeros((pattern.nnz, size, size), A.dtype),
             backend.xp.empty(A.n),
         )
         backend.row_kernels(Nodes, A, A.dtype).fill_blocks(
-            *(A.indptr, A.indices, A.values, diagonal.roots, size),
+            *(A.indptr, A.indices, A.values, roots, size),
             *(pattern.indptr, pattern.indices, blocks, coupled),
         )
         is_free = coupled >= _LEAST_COUPLING
@@ -108,12 +120,19 @@ class ByBlocks(Finest):
         )
 
 
+def _with_whole_ghost_nodes(backend: Backend, A: Csr, size: int) -> Csr:
+    """So that a column's remainder is its component, among the ghosts too."""
+    if A.halo is None:
+        return A
+    return on_halo(backend, A, A.halo.reaching(rows_of_blocks(np, A.halo.ghosts // size, size)))
+
+
 def _require_empty(backend: Backend, A: Csr, has_no_pivot: Array) -> Array:
     """Empty rows stay out of the hierarchy, and their unknowns stay zero; unless all are empty."""
     has_entries = backend.xp.zeros(A.n, bool)
     has_entries[backend.entry_rows(A.indptr, A.nnz)[A.values != 0]] = True
-    row = first_true(has_no_pivot & has_entries) if has_entries.any() else 0
-    if row is not None:
+    row = first_true(has_no_pivot & has_entries) if ranks_of(A).any(has_entries.any()) else 0
+    if row is not None and A.n:
         is_stored = int(diagonal_positions(backend, A)[row]) >= 0
         raise zero_pivot("AMG", row, "numerical" if is_stored else "structural", _REMEDY)
     return backend.xp.flatnonzero(has_no_pivot)

@@ -8,6 +8,8 @@ import numpy as np
 
 from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales
 from krylovgpu.backends.protocol import Backend, CycleMatrix
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.backends.shared.storage import store
 from krylovgpu.preconditioners.amg.coarsening import Coarsening, Descent, Step
 from krylovgpu.preconditioners.amg.dense import dense_inverse
 from krylovgpu.preconditioners.amg.finest import Finest, Scaling
@@ -23,9 +25,7 @@ class Scaled(NamedTuple):
     scales: Scales = UNSCALED
 
     def stored(self, backend: Backend, dtype: DType) -> CycleMatrix:
-        if self.csr.values.ndim == 1:
-            return backend.matrix(self.csr, dtype, self.scales)
-        return backend.block_matrix(self.csr, dtype)
+        return store(backend, self.csr, dtype, self.scales)
 
 
 @dataclass
@@ -52,7 +52,7 @@ class CycleMatrices:
 
     def add(self, level: Level, descent: Descent | None) -> None:
         roots, sizes = level.roots, level.sizes
-        self.matrices.append({"A": Scaled(level.A, Scales(roots, roots))})
+        self.matrices.append({"A": Scaled(level.A, Scales(roots, level.with_ghosts(roots)))})
         if descent:
             self.matrices[-1]["R"] = Scaled(descent.R, Scales(columns=sizes))
             self.matrices[-1]["P"] = Scaled(descent.P, Scales(rows=sizes))
@@ -68,7 +68,7 @@ class Hierarchy:
         self._finest, self.is_hermitian, self._coarse_rows = finest, hermitian, coarse_rows
         self._coarsen: Coarsening | None = coarsen
         self._steps: list[Step] = []
-        self.sizes: list[tuple[int, int]] = []  # rows and entries
+        self.sizes: list[tuple[int, int]] = []  # rows and entries, on all ranks
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -82,13 +82,13 @@ class Hierarchy:
         scaling, level = self._finest.of(A)
         result, sizes = CycleMatrices(scaling, extremes=level.extremes), []
         for depth in count():
-            sizes.append((level.rows, level.A.values.size))
+            sizes.append((level.total_rows, ranks_of(A).sum(level.A.values.size)))
             descent = self._descend(level, depth)
             if descent is None:
                 break
             result.add(level, descent)
             level = level.coarser(descent.A, descent.modes, noise)
-        if level.rows <= self._coarse_rows:
+        if level.total_rows <= self._coarse_rows:
             inverse, result.largest_of_inverse = dense_inverse(level, noise, self.is_hermitian)
             result.matrices.append({"inverse": Scaled(inverse)})
         else:

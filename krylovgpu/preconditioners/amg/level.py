@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.kernels import Strength
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.shared.halo import with_ghosts
+from krylovgpu.sparse.sampling import total_rows
 
 # A node whose connections cancel less of its diagonal is left to the smoother. In an aggregate it
 # would hold its neighbours still.
@@ -63,7 +65,16 @@ class Level(ABC):
 
     @property
     def rows(self) -> int:
+        """On this rank."""
         return len(self.modes)
+
+    @property
+    def total_rows(self) -> int:
+        return total_rows(self.A) * self.A.block[0]
+
+    def with_ghosts(self, vector: Array) -> Array:
+        """For a kernel that reads it at the columns of `A`."""
+        return with_ghosts(self.backend, self.A, vector)
 
     @property
     def scaled_modes(self) -> Array:
@@ -101,12 +112,17 @@ class ScalarLevel(Level):
         return Diagonal.of(self.backend, self.A, self.noise, self.extremes)
 
     @cached_property
+    def mode(self) -> Array:
+        """With its ghosts."""
+        return self.with_ghosts(self.modes[:, 0])
+
+    @cached_property
     def _weighed(self) -> tuple[Array, Array]:
-        A, xp = self.A, self.backend.xp
+        A, xp, roots = self.A, self.backend.xp, self.with_ghosts(self.diagonal.roots)
         weights, strongest = xp.empty(A.n, A.dtype), xp.empty(A.n, np.float64)
         self.backend.row_kernels(Strength, A, A.dtype).weigh_rows(
-            *(A.indptr, A.indices, A.values, self.diagonal.roots, self.diagonal.inverses),
-            *(self.modes[:, 0], _LEAST_SHARE, weights, strongest),
+            *(_with_empty_ghost_rows(xp, A), A.indices, A.values, roots, self.diagonal.inverses),
+            *(self.mode, _LEAST_SHARE, weights, strongest),
         )
         return weights, strongest
 
@@ -134,6 +150,11 @@ class ScalarLevel(Level):
 class Transfer(Protocol):
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
         """R and P, on the same patterns at every call, and the modes of the next level."""
+
+
+def _with_empty_ghost_rows(xp: Any, A: Csr) -> Array:
+    """Its `indptr`. A ghost whose units differ widely is thus taken to only fix a value."""
+    return xp.append(A.indptr, xp.full(A.width - A.n, A.nnz, np.int32)) if A.halo else A.indptr
 
 
 def conjugated(values: Array) -> Array:

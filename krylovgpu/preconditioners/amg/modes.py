@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike
 from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr, narrowed, widened
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import flag, natural_type, refuse_complex
 from krylovgpu.inputs.vectors import Vectors, as_array, copied, first_true
+from krylovgpu.preconditioners.amg.centres import with_one_centre
+from krylovgpu.sparse.sampling import total_rows
 
 _NAME = "near_nullspace"
 _MOST_MODES = 32
@@ -34,11 +37,13 @@ class Modes:
         vectors = Vectors.checked(_NAME, self._vectors.array, A.n)
         refuse_complex(_NAME, vectors.dtype, A.dtype)
         columns = vectors.finite_columns(backend, widened(A.dtype))
-        if A.n:
-            sizes = abs(columns).max(axis=1, keepdims=True)
+        columns = with_one_centre(backend, A, columns)
+        if total_rows(A):
+            sizes = backend.to_host(abs(columns).max(axis=1)) if A.n else np.zeros(len(columns))
+            sizes = np.max(ranks_of(A).gather(sizes), axis=0)
             if (empty := first_true(sizes == 0)) is not None:
                 raise InputError(f"column {empty} of {_NAME} is zero")
-            columns = columns / sizes
+            columns = columns / backend.adopt(sizes[:, None])
         return backend.xp.ascontiguousarray(columns.T)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -53,7 +58,9 @@ def constant_modes(backend: Backend, n: int, block: int) -> Array:
     return backend.xp.tile(backend.xp.eye(block), (n // block, 1))
 
 
-def rigid_body_modes(coordinates: ArrayLike, *, interleaved: bool = True) -> Array:
+def rigid_body_modes(
+    coordinates: ArrayLike, *, interleaved: bool = True, centre: ArrayLike | None = None
+) -> Array:
     """The translations and rotations of a solid, as the `near_nullspace` of `AMG`.
 
     Parameters
@@ -62,6 +69,9 @@ def rigid_body_modes(coordinates: ArrayLike, *, interleaved: bool = True) -> Arr
         Unknown ``d * node + axis`` must be the displacement of that node along that axis.
     interleaved : bool
         `False` if that displacement is unknown ``nodes * axis + node`` instead.
+    centre : array of shape (2,) or (3,), optional
+        The point about which it rotates; by default the mean of the nodes. Ranks that each pass
+        their own nodes should name the same one.
 
     Returns
     -------
@@ -77,7 +87,7 @@ def rigid_body_modes(coordinates: ArrayLike, *, interleaved: bool = True) -> Arr
            [ 0.,  1.,  1.]])
     """
     array = as_array("coordinates", coordinates)
-    if array.ndim != 2 or array.shape[1] not in (2, 3) or len(array) == 0:
+    if array.ndim != 2 or array.shape[1] not in (2, 3):
         raise InputError(
             f"coordinates has shape {array.shape}; it must be (nodes, 2) or (nodes, 3), with a "
             "node in each row"
@@ -89,7 +99,12 @@ def rigid_body_modes(coordinates: ArrayLike, *, interleaved: bool = True) -> Arr
     backend = backends.get(backends.home_of(array))
     with backend.active():
         axes = given.finite_columns(backend, dtype)
-        axes = axes - axes.mean(axis=1, keepdims=True)  # far away, rotations look like shifts
+        if centre is not None:
+            point = Vectors.checked("centre", centre, dimensions)
+            refuse_complex("centre", point.dtype, dtype)
+            axes = axes - point.finite_columns(backend, dtype)[0, :, None]
+        elif nodes:
+            axes = axes - axes.mean(axis=1, keepdims=True)  # far away, rotations look like shifts
         planes = list(combinations(range(dimensions), 2))
         modes = backend.xp.zeros((nodes, dimensions, dimensions + len(planes)), dtype)
         modes[:, :, :dimensions] = backend.xp.eye(dimensions)
@@ -98,7 +113,7 @@ def rigid_body_modes(coordinates: ArrayLike, *, interleaved: bool = True) -> Arr
             modes[:, second, column] += axes[first]
         if not flag("interleaved", interleaved):
             modes = modes.swapaxes(0, 1)
-        modes = modes.reshape(nodes * dimensions, -1)
+        modes = modes.reshape(nodes * dimensions, dimensions + len(planes))
         if not given.can_return(dtype):
             modes = modes.astype(narrowed(dtype))
         return given.deliver(backend, modes)

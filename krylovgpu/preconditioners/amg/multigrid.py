@@ -8,6 +8,8 @@ from typing import Any
 from krylovgpu.backends.arrays import Csr, narrowed
 from krylovgpu.backends.commits import Commit, carry_out
 from krylovgpu.backends.protocol import Backend, Precondition
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.operators.across_ranks import Redistributed
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.cycle import Cycle
@@ -32,12 +34,13 @@ class Multigrid(Operator):
         frozen: bool = False,
     ) -> None:
         super().__init__(backend, A.n, A.dtype)
+        self._share_among(ranks_of(A))
         self.hierarchy, self._frozen = hierarchy, frozen
         operators = hierarchy.operators(A)
         self.empty_rows = operators.scaling.empty_rows
         precision, obstacle = settings.precision, ""
         if precision == "auto" and narrowed(A.dtype) != A.dtype and len(operators.matrices) > 1:
-            obstacle = obstacle_to_single(backend, operators)
+            obstacle = obstacle_to_single(backend, self.ranks, operators)
             precision = "full" if obstacle else "single"
             choices += (
                 f"runs the cycle in full precision: {obstacle}"
@@ -53,7 +56,7 @@ class Multigrid(Operator):
         )
         if settings.cycle == "auto":
             is_hard = obstacle.startswith(ILL_CONDITIONED) or not hierarchy.is_hermitian
-            cycle = faster_cycle(backend, operators, A.nnz, list(map(len, sweeps)), is_hard)
+            cycle = faster_cycle(backend, operators, A, list(map(len, sweeps)), is_hard)
             settings = replace(settings, cycle=cycle)
         visits = visits_of(settings.cycle, hierarchy.is_hermitian)
         self._cycle = Cycle(backend, operators, dtype, sweeps, visits)
@@ -91,7 +94,8 @@ class BuiltMultigrid(BuiltPreconditioner):
 
     @property
     def _sizes(self) -> list[tuple[int, int]]:
-        multigrid = self._operator.unpermuted()[1]
+        whole = self._operator
+        multigrid = whole.inner if isinstance(whole, Redistributed) else whole.unpermuted()[1]
         assert isinstance(multigrid, Multigrid)
         return multigrid.hierarchy.sizes
 

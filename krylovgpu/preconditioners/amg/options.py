@@ -1,5 +1,6 @@
 """The public options of algebraic multigrid, and the choices behind "auto"."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -9,7 +10,7 @@ from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs import options
-from krylovgpu.inputs.properties import first_asymmetric_entry
+from krylovgpu.inputs.properties import is_hermitian
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.amg import smoothers
 from krylovgpu.preconditioners.amg.coarsening import SmoothedAggregation
@@ -25,8 +26,10 @@ from krylovgpu.preconditioners.by_nodes import (
     check_interleaved,
     node_by_node,
     separate_components,
+    with_whole_nodes,
 )
 from krylovgpu.preconditioners.options import Precision, Preconditioner
+from krylovgpu.sparse.sampling import Extent, total_rows
 
 _LARGEST_BLOCK = 32
 _SHORTEST_COUPLED_ROWS = 9  # two components on triangles have 14 entries, less any zeros
@@ -92,6 +95,9 @@ class AMG(_CycleOptions):
         A level with no more rows than this, at most 5,000, is the last, and is solved exactly.
     cycle : {"auto", "V", "W"}
         A W-cycle visits the first two coarse levels twice. By default whichever should be faster.
+    per_rank : bool
+        On a `DistributedMatrix`, give each rank a hierarchy of its own, for its diagonal block. A
+        cycle then sends no messages, but the steps grow with the ranks.
 
     Examples
     --------
@@ -106,11 +112,14 @@ class AMG(_CycleOptions):
     _: KW_ONLY
     strength: float = 0.3
     interleaved: Interleaved = "auto"
+    per_rank: bool = False
+    _takes_shared = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_block_size(self.block_size, _LARGEST_BLOCK)
         check_interleaved(self.interleaved)
+        options.flag("per_rank", self.per_rank)
         if options.non_negative("strength", self.strength) > 1:
             raise InputError(f"strength must be from 0 to 1, not {self.strength!r}")
         if self.near_nullspace is not None and not isinstance(self.near_nullspace, Modes):
@@ -133,30 +142,35 @@ class AMG(_CycleOptions):
         """
         return PyamgHierarchy(ImportedLevels(ml), **cycle)
 
+    def _shared_settings(self) -> object:
+        return None if self.per_rank else (super()._shared_settings(), repr(self.near_nullspace))
+
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         nodes = settle_nodes(backend, csr, self.block_size, _LARGEST_BLOCK)
-        given = self.near_nullspace
+        given, whole = self.near_nullspace, Extent.of(csr)
         modes = given.for_matrix(backend, csr) if isinstance(given, Modes) else None
-        may_be_apart = csr.n > self.coarse_rows and csr.mean_length >= _SHORTEST_COUPLED_ROWS
+        may_be_apart = whole.n > self.coarse_rows and whole.mean_length >= _SHORTEST_COUPLED_ROWS
         count = 1
         if self.interleaved != "auto" or (may_be_apart and not nodes.are_fields):
             count = separate_components(backend, csr, self.interleaved, self.block_size)
-        if count == 1:
-            return self._on_nodes(backend, csr, nodes, modes)
 
-        def set_up(permuted: Csr, order: Array) -> Operator:
-            nodes = settle_nodes(backend, permuted, count, _LARGEST_BLOCK)
+        def set_up(A: Csr, in_order: Callable[[Array], Array]) -> Operator:
+            ordered = None if modes is None else in_order(modes)
+            if count == 1:
+                return self._on_nodes(backend, A, nodes, ordered)
             settled = replace(self, block_size=count, interleaved=False)
-            ordered = None if modes is None else modes[order]
-            return settled._on_nodes(backend, permuted, nodes, ordered)
+            found = settle_nodes(backend, A, count, _LARGEST_BLOCK)
+            return settled._on_nodes(backend, A, found, ordered)
 
+        if count == 1:
+            return with_whole_nodes(backend, csr, nodes.size, "AMG", set_up)
         return node_by_node(backend, csr, count, "AMG", set_up)
 
     def _on_nodes(self, backend: Backend, csr: Csr, nodes: Nodes, modes: Array) -> Multigrid:
-        hermitian = first_asymmetric_entry(backend, csr) is None
+        hermitian = is_hermitian(backend, csr)
         notes, finest = nodes.notes, Finest(backend, modes)
         by_components = (
-            modes is None and hermitian and nodes.are_fields and csr.n > self.coarse_rows
+            modes is None and hermitian and nodes.are_fields and total_rows(csr) > self.coarse_rows
         )
         has_blocks = not by_components and (
             nodes.size > 1 or (modes is not None and modes.shape[1] > 1)
@@ -184,7 +198,7 @@ class PyamgHierarchy(_CycleOptions):
 
     def _set_up(self, backend: Backend, csr: Csr) -> Multigrid:
         theirs = self._levels.finest(backend, csr)
-        hermitian = self._levels.are_symmetric and first_asymmetric_entry(backend, theirs) is None
+        hermitian = self._levels.are_symmetric and is_hermitian(backend, theirs)
         settled = replace(self._with_smoother(hermitian), sweeps=self.sweeps or 2)
         notes = self._levels.replacements(f"{settled.smoother} (sweeps={settled.sweeps})")
         if theirs is not csr:

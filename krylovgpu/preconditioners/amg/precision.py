@@ -2,6 +2,8 @@
 
 from krylovgpu.backends.arrays import Array, Scales
 from krylovgpu.backends.protocol import Backend, Relaxation
+from krylovgpu.backends.ranks import Ranks
+from krylovgpu.backends.shared.halo import with_ghosts
 from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices, Scaled
 from krylovgpu.preconditioners.amg.level import squared_entries
 
@@ -11,12 +13,12 @@ _LEAST_SCALE = 1e-16  # scaled residuals must stay clear of underflow
 ILL_CONDITIONED = "the condition number is above"
 
 
-def obstacle_to_single(backend: Backend, operators: CycleMatrices) -> str:
+def obstacle_to_single(backend: Backend, ranks: Ranks, operators: CycleMatrices) -> str:
     """Empty if there is none."""
     # The coarse levels' gains overstate the amplification, but are known without a product.
-    gain = backend.to_host(operators.extremes)[0] ** 2
+    gain = ranks.max(backend.to_host(operators.extremes)[0]) ** 2
     if max(gain, operators.largest_of_inverse) > _MOST_AMPLIFICATION:
-        amplification = _amplification(backend, operators)
+        amplification = ranks.max(_amplification(backend, operators))
         if amplification > _MOST_AMPLIFICATION:
             return f"{ILL_CONDITIONED} {amplification:.0e}, too large for single"
     if operators.scaling.least_scale < _LEAST_SCALE:
@@ -28,8 +30,10 @@ def _amplification(backend: Backend, operators: CycleMatrices) -> float:
     squares = _squared_norms(backend, operators)
     gains = [weights * each for weights, each in zip(operators.weights, squares, strict=False)]
     if inverse := operators.matrices[-1].get("inverse"):
-        gains.append(inverse.csr.values * (squares[-1][:, None] * squares[-1]).ravel() ** 0.5)
-    return float(abs(backend.xp.concatenate([gain.ravel() for gain in gains])).max())
+        both = squares[-1][:, None] * with_ghosts(backend, inverse.csr, squares[-1])
+        gains.append(inverse.csr.values * both.ravel() ** 0.5)
+    every = backend.xp.concatenate([gain.ravel() for gain in gains])
+    return float(abs(every).max()) if len(every) else 0.0
 
 
 def _squared_norms(backend: Backend, operators: CycleMatrices) -> list[Array]:
@@ -39,7 +43,7 @@ def _squared_norms(backend: Backend, operators: CycleMatrices) -> list[Array]:
     """
     squares = [backend.xp.ones(len(operators.scaling.scales), operators.weights[0].dtype)]
     for R, (_, sizes) in (matrices["R"] for matrices in operators.matrices[:-1]):
-        squares.append(backend.xp.empty(R.n * R.block[0], R.dtype))
+        squares.append(backend.xp.empty(R.own_rows * R.block[0], R.dtype))
         squared = Scaled(squared_entries(R), Scales(columns=None if sizes is None else sizes**2))
         squared.stored(backend, R.dtype).relax(squares[-2], squares[-1], Relaxation())
     return squares

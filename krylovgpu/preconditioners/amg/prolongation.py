@@ -11,12 +11,11 @@ from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.kernels import Prolongation
 from krylovgpu.preconditioners.amg.adjoints import Adjoints
 from krylovgpu.preconditioners.amg.aggregation import Aggregates, Strength
-from krylovgpu.preconditioners.amg.level import Level, conjugated
+from krylovgpu.preconditioners.amg.level import Level, ScalarLevel, conjugated
 
 # Times weights that overestimate the spectrum; hence more than the textbook's 4/3.
 # Where R and P differ, more than 1 could turn the sign of one of them and not of the other.
 _DAMPING_HERMITIAN, _DAMPING_OTHERWISE = 1.5, 1.0
-_INDEPENDENT_FROM = 1e-20  # of a mode's squared norm within an aggregate
 
 
 class SmoothedTransfer:
@@ -40,7 +39,7 @@ class SmoothedTransfer:
         self._of_matrix, self._of_left = Adjoints(), Adjoints()
 
     def operators(self, level: Level) -> tuple[Csr, Csr, Array]:
-        basis, coarse_modes = self._tentative(level)
+        basis, coarse_modes = self._aggregates.tentative(level)
         damping = _DAMPING_HERMITIAN if self._is_hermitian else _DAMPING_OTHERWISE
         left = P = self._smoothed(level, self._connections, basis, damping, level.weights)
         if not self._is_hermitian:
@@ -61,41 +60,34 @@ class SmoothedTransfer:
         connections = self._adjoint_connections
         return self._smoothed(adjoint, connections, basis, _DAMPING_OTHERWISE, weights)
 
-    def _tentative(self, level: Level) -> tuple[Array, Array]:
-        """``modes = T coarse_modes``, where each row of T holds that row of the basis."""
-        backend, modes = level.backend, level.modes
-        if level.A.values.ndim == 1:
-            return backend.normalize_aggregates(*self._aggregates, modes, level.sizes)
-        members, width = self._aggregates.members(backend, level.A.block[0]), modes.shape[1]
-        basis = backend.xp.zeros_like(modes)
-        coarse_modes = backend.xp.empty((members.n * width, width), modes.dtype)
-        backend.row_kernels(Prolongation, members, modes.dtype).orthonormalize(
-            members.indptr, members.indices, width, _INDEPENDENT_FROM, modes, basis, coarse_modes
-        )
-        return basis, coarse_modes
-
     def _smoothed(
         self, level: Level, connections: Array, basis: Array, damping: float, weights: Array
     ) -> Csr:
         """``(I − damping · weights · A) T``"""
-        backend, A, of_nodes = level.backend, level.A, self._aggregates.of_nodes
-        xp = backend.xp
+        backend, A, xp = level.backend, level.A, level.backend.xp
+        (of_nodes, halo), basis = self._aggregates.at_columns(A), level.with_ghosts(basis)
         is_scalar, kernels = A.values.ndim == 1, backend.row_kernels(Prolongation, A, A.dtype)
         reach = (connections if is_scalar else xp.empty(0, np.uint8), self._longest, of_nodes)
         lengths = xp.empty(A.n, np.int32)
         kernels.list_reached(A.indptr, A.indices, *reach, xp.empty(0, np.int32), lengths)
-        P = backend.empty_pattern(lengths, self._aggregates.total)
+        P = backend.empty_pattern(lengths, self._aggregates.total).with_halos(halo)
         if is_scalar:
+            assert isinstance(level, ScalarLevel)
             P = P.with_values(xp.empty(P.nnz, A.dtype))
             kernels.smooth(
-                *(A.indptr, A.indices, A.values, *reach, level.modes[:, 0], basis[:, 0]),
+                *(A.indptr, A.indices, A.values, *reach, level.mode, basis[:, 0]),
                 *(weights, damping, P.indptr, P.indices, P.values),
             )
             return P
         kernels.list_reached(A.indptr, A.indices, *reach, P.indptr, P.indices)
         shape = (A.block[0], basis.shape[1])
+        if not P.nnz:
+            return P.with_values(xp.empty((0, *shape), A.dtype))
         T = Csr(
-            xp.arange(A.n + 1, dtype=np.int32), of_nodes, basis.reshape(-1, *shape), columns=P.width
+            xp.arange(A.width + 1, dtype=np.int32),
+            of_nodes,
+            basis.reshape(-1, *shape),
+            columns=P.width,
         )
         products = backend.block_product(A, T, P).values
         P = P.with_values(xp.empty_like(products))

@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.preconditioners.amg.hierarchy import CycleMatrices
 
 # Second visits further down save hardly a step, and each level would double the launches again.
@@ -32,14 +34,17 @@ def visits_of(cycle: str, hermitian: bool) -> Visits:
 
 
 def faster_cycle(
-    backend: Backend, operators: CycleMatrices, entries: int, sweeps: list[int], is_hard: bool
+    backend: Backend, operators: CycleMatrices, A: Csr, sweeps: list[int], is_hard: bool
 ) -> Literal["V", "W"]:
-    """By a model of a step's cost, for a system of that many entries; never by the clock."""
-    costs = dict.fromkeys("VW", _OUTER_ENTRY * entries + _OUTER_ROW * len(operators.scaling.scales))
+    """By a model of a step's cost on one process, so that no clock and no ranks change it."""
+    ranks = ranks_of(A)
+    costs = dict.fromkeys("VW", _OUTER_ENTRY * A.nnz + _OUTER_ROW * A.n)
     for depth, matrices in enumerate(operators.matrices):
         for role, (csr, _) in matrices.items():
             size = csr.values.size * (1 if csr.values.ndim == 1 else 0.6)  # blocks share an index
-            product = size + _ROW * csr.n * csr.block[0] + backend.entries_a_launch
+            product = (
+                size + _ROW * csr.own_rows * csr.block[0] + backend.entries_a_launch / ranks.size
+            )
             count, visits = 2 * sweeps[depth] if role == "A" else 1, 2 ** min(depth, DOUBLED_LEVELS)
             costs["V"] += count * product
             is_repeated = role == "A" and 0 < depth <= DOUBLED_LEVELS  # from a start that is not 0
@@ -47,4 +52,4 @@ def faster_cycle(
     levels = len(operators.matrices)
     steps = _STEPS_IF_DEEP if levels >= _DEEP_FROM_LEVELS else _STEPS_IF_SHALLOW
     steps = _STEPS_IF_HARD if is_hard and levels >= _DEEP_FROM_LEVELS - 1 else steps
-    return "W" if levels > 2 and steps * costs["W"] < costs["V"] else "V"
+    return "W" if levels > 2 and ranks.sum(steps * costs["W"] - costs["V"]) < 0 else "V"

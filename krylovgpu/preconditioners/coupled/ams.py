@@ -16,6 +16,7 @@ from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.held import HeldArray, HeldMatrix, Matrix, hold
 from krylovgpu.inputs.properties import take_diagonal
+from krylovgpu.operators.diagonal import Identity
 from krylovgpu.operators.in_turn import Correction, InTurn
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
@@ -64,6 +65,8 @@ class AMS(Preconditioner):
             raise InputError(
                 "AMS needs both gradient, a matrix of edges by nodes, and the nodes' coordinates"
             )
+        if not csr.n:  # as on a rank with no rows
+            return Identity(backend, 0, csr.dtype)
         spaces = _Spaces(
             backend, csr, self, *checked_mesh(backend, csr, self.gradient, self.coordinates)
         )

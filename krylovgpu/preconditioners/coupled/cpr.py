@@ -24,6 +24,7 @@ from krylovgpu.preconditioners.by_nodes import (
     check_interleaved,
     node_by_node,
     separate_components,
+    with_whole_nodes,
 )
 from krylovgpu.preconditioners.coupled import pieces
 from krylovgpu.preconditioners.coupled.cells import check_pressure
@@ -71,6 +72,7 @@ class CPR(Preconditioner):
     _: KW_ONLY
     preconditioners: Parts = "auto"
     interleaved: Interleaved = "auto"
+    _takes_shared = True
 
     def __post_init__(self) -> None:
         check_block_size(self.block_size, _LARGEST_BLOCK, least=2)
@@ -102,8 +104,12 @@ class CPR(Preconditioner):
         require_whole_blocks(csr, size)
         settled = replace(self, block_size=size)
         check_pressure(backend, csr, size, int(self.pressure))
-        stages = _Stages(backend, csr, settled, size)
-        return Coupled(backend, csr, settled, stages.derive, _compose, notes)
+
+        def set_up(A: Csr, _: object) -> Operator:
+            stages = _Stages(backend, A, settled, size)
+            return Coupled(backend, A, settled, stages.derive, _compose, notes)
+
+        return with_whole_nodes(backend, csr, size, "CPR", set_up)
 
 
 class _Stages:

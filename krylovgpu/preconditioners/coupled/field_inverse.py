@@ -2,6 +2,7 @@
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import FIRST_ROW, InputError
 from krylovgpu.inputs.properties import take_diagonal
 from krylovgpu.inputs.vectors import first_true
@@ -42,11 +43,11 @@ class FieldInverse:
         if self.signs is None:
             diagonal = take_diagonal(backend, matrix)
             is_fixed = algebra.only_fixes_a_value(backend, matrix, diagonal)
-            signs = xp.sign(diagonal.real)
-            usual = -1.0 if float((signs * ~is_fixed).sum()) < 0 else 1.0
+            signs, ranks = xp.sign(diagonal.real), ranks_of(matrix)
+            usual = -1.0 if ranks.sum(float((signs * ~is_fixed).sum())) < 0 else 1.0
             self.signs = xp.where(is_fixed & (signs != 0), signs, usual)
             self.flips = bool((self.signs < 0).any())
-            if self.options is None and not diagonal.any():
+            if self.options is None and not ranks.any(diagonal.any()):
                 raise InputError(
                     f"{self.field.name} has nothing on its diagonal. A constraint needs schur, and "
                     "must be coupled to the other fields."

@@ -15,7 +15,7 @@ from krylovgpu.backends.arrays import Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.inputs import options
 from krylovgpu.inputs.held import HeldArray, HeldMatrix, Matrix, hold
-from krylovgpu.inputs.properties import first_asymmetric_entry
+from krylovgpu.inputs.properties import is_hermitian
 from krylovgpu.operators.diagonal import Diagonal
 from krylovgpu.operators.in_turn import Correction, InTurn
 from krylovgpu.operators.operator import Operator
@@ -70,6 +70,7 @@ class FieldSplit(Preconditioner):
     preconditioners: Parts = "auto"
     form: Form = "auto"
     schur: Matrix | SchurName | None = "auto"
+    _takes_shared = True
 
     def __post_init__(self) -> None:
         hold(self, "fields", HeldArray)
@@ -93,7 +94,7 @@ class FieldSplit(Preconditioner):
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         form = self.form
         if form == "auto":  # with no solver in sight, the one that serves them all
-            form = "diagonal" if first_asymmetric_entry(backend, csr) is None else "triangular"
+            form = "diagonal" if is_hermitian(backend, csr) else "triangular"
         split = _Split(backend, csr, self, form == "triangular")
         settled = replace(self, form=form, schur=split.kind)
         return Coupled(backend, csr, settled, split.derive, split.compose, split.notes)
@@ -106,14 +107,14 @@ class _Split:
         parts = pieces.parts_for(
             settings.preconditioners, [f"field {k}" for k in range(len(fields))]
         )
-        sizes = ", ".join(f"{len(field.rows):,}" for field in fields)
+        sizes = ", ".join(f"{field.size:,}" for field in fields)
         self.notes = (f"found fields of {sizes} rows",) if settings.fields == "auto" else ()
         # The constraints come last, or else the last field may be one that is stabilised.
         count = sum(not field.is_constraint for field in fields[:-1])
         primal, earlier = fields[:count], reduce(or_, (field.mask for field in fields[:count]))
         F = Submatrix(backend, A, earlier, earlier)
         first = F.of(A)
-        is_convective = skew_share(backend, first) ** 2 * len(fields[-1].rows) > _LEAST_CONVECTION
+        is_convective = skew_share(backend, first) ** 2 * fields[-1].size > _LEAST_CONVECTION
         is_mixed = count == 1 and not is_convective and mixes_components(backend, first)
         usual = AMG(strength=_STRENGTH_WITHIN_COMPONENTS) if is_mixed else AMG()
         del first

@@ -4,8 +4,10 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend, Relaxation
+from krylovgpu.backends.ranks import ranks_of
+from krylovgpu.backends.shared.storage import store
 from krylovgpu.sparse.blocks import detect_block_size, detect_components
-from krylovgpu.sparse.sampling import Rows, sample, sample_entries, spread
+from krylovgpu.sparse.sampling import Mirrored, Rows, sample, spread, total_rows
 
 _SWEEPS, _DAMPING = 4, 0.4
 _SAMPLE_ROWS, _LONGEST_SAMPLE, _MIXED_FROM = 64, 500, 0.2
@@ -16,14 +18,14 @@ def mass_share(backend: Backend, F: Csr, inverse_diagonal: Array) -> float:
 
     v is the constant after a few sweeps, which remove what is not smooth in it, such as bubbles.
     """
-    xp, matrix = backend.xp, backend.matrix(F)
+    xp, matrix = backend.xp, store(backend, F)
     v, spare = xp.ones(F.n, F.dtype), xp.empty(F.n, F.dtype)
     for _ in range(_SWEEPS):
         matrix.relax(v, spare, Relaxation(weights=inverse_diagonal, step=-_DAMPING, keep=1.0))
         v, spare = spare, v
     matrix.relax(v, spare, Relaxation(weights=inverse_diagonal))
-    rows = sample(backend, F.n)
-    v, image = backend.to_host(v[rows]), backend.to_host(spare[rows])
+    rows = sample(backend, F, F.n)
+    v, image = (ranks_of(F).join(backend.to_host(each[rows])) for each in (v, spare))
     weights = abs(v) ** 2
     if not 0 < weights.sum() < np.inf:
         return 1.0
@@ -33,9 +35,8 @@ def mass_share(backend: Backend, F: Csr, inverse_diagonal: Array) -> float:
 
 def skew_share(backend: Backend, F: Csr) -> float:
     """The skew part of a usual entry over its Hermitian part, about the cells' Péclet number."""
-    rows, columns, values = sample_entries(backend, F)
-    mirrors = backend.take(F.values, backend.locate(F, columns, rows))
-    ours, theirs = (backend.to_host(each[rows != columns]) for each in (values, mirrors))
+    ours, theirs, is_diagonal = Mirrored.of(backend, F)
+    ours, theirs = ours[~is_diagonal], theirs[~is_diagonal]
     sizes = abs(ours) + abs(theirs)
     counts = sizes > 1e-8 * np.median(sizes) if len(sizes) else sizes > 0
     return (
@@ -48,7 +49,7 @@ def mixes_components(backend: Backend, F: Csr) -> bool:
 
     Half of those couplings have the sign of the diagonal, which few have in a scalar problem.
     """
-    rows = Rows.of(backend, F, spread(_SAMPLE_ROWS, F.n), _LONGEST_SAMPLE)
+    rows = Rows.of(backend, F, spread(_SAMPLE_ROWS, total_rows(F)), _LONGEST_SAMPLE)
     is_diagonal = rows.columns == rows.rows
     pivots = rows.sums(rows.values.real * is_diagonal)
     alike = rows.sums(np.maximum(rows.values.real * np.sign(pivots)[rows.owners], 0) * ~is_diagonal)

@@ -54,7 +54,7 @@ class Coupled(Composition):
         for name in list(pieces):
             with self._matrix_of(name, piece := pieces.pop(name)) as matrix:
                 self._operators[name] = (
-                    piece.options._operator(backend, matrix, A.dtype)
+                    piece.options._operator_for(backend, matrix, A.dtype)
                     if piece.options
                     else Stored(backend, matrix)
                 )
@@ -91,7 +91,7 @@ class Coupled(Composition):
             yield matrix
         except ZeroPivotError as error:
             user, row = f"{self._user}, {name}", error.row - FIRST_ROW.get()
-            if piece.rows is None:
+            if piece.rows is None or not 0 <= row < len(piece.rows):  # or it has changed ranks
                 raise ZeroPivotError(f"{user}: {error}", error.row, error.kind) from None
             remedy = (
                 f"{piece.options!r} does not suit this part of A; check the hints, or try LU()."

@@ -27,6 +27,7 @@ from krylovgpu.preconditioners.options import Options
 from krylovgpu.preconditioners.relaxation.jacobi import Jacobi
 from krylovgpu.sparse import algebra
 from krylovgpu.sparse.algebra import Submatrix
+from krylovgpu.sparse.sampling import Extent, median
 
 # Less mass than this over the rows of the field changes too few of its modes.
 _LEAST_MASS, _ONLY_MASS = 20, 0.2
@@ -53,9 +54,12 @@ class SchurInverse(FieldInverse):
         kind: Any,
     ) -> None:
         super().__init__(backend, A, field, options, _MULTIGRID)
-        size, self._F, self._kind = len(field.rows), F, kind
-        if isinstance(kind, HeldMatrix) and kind.shape != (size, size):
-            raise InputError(f"schur has shape {kind.shape}, but {field.name} has {size} rows")
+        own, self._F, self._kind = len(field.rows), F, kind
+        if isinstance(kind, HeldMatrix) and kind.shape != (own, field.size):
+            here = f", of which this rank has {own}" if A.halo else ""
+            raise InputError(
+                f"schur has shape {kind.shape}, but {field.name} has {field.size} rows{here}"
+            )
         self._B = Submatrix(backend, A, field.mask, earlier)
         self._Bt = Submatrix(backend, A, earlier, field.mask)
         self._first_mass: float | None = None  # it settles which terms there are
@@ -68,7 +72,7 @@ class SchurInverse(FieldInverse):
         L = self.positive(algebra.add(backend, C, term))
         mass = 1.0 if self.options else first_block.mass_share(backend, F, inverses)
         if isinstance(self._kind, HeldMatrix):
-            return {name: self._given(self._kind.on(backend), L, mass)}
+            return {name: self._given(self._kind.shared_like(backend, L), L, mass)}
         if self._kind == "commutator":
             left = algebra.scaled(backend, B, self.signs, -inverses)
             middle = algebra.multiply(backend, left, F, algebra.scaled(backend, Bt, inverses))
@@ -79,9 +83,9 @@ class SchurInverse(FieldInverse):
         lumped = algebra.diagonal_matrix(
             backend, take_diagonal(backend, term) / _WEIGHT_OF_DIAGONAL
         )
-        usual = AMG() if C.nnz > C.n and not self.field.is_constraint else Jacobi()
+        usual = AMG() if Extent.of(C).mean_length > 1 and not self.field.is_constraint else Jacobi()
         found = {name: self.piece(self.positive(algebra.add(backend, C, lumped)), usual)}
-        if self._first_mass * L.n > _LEAST_MASS:
+        if self._first_mass * self.field.size > _LEAST_MASS:
             weight = max(mass, self._first_mass / 1000)
             found[f"{name}, inertia"] = self.piece(L.with_values(L.values / weight))
         return found
@@ -112,7 +116,7 @@ class SchurInverse(FieldInverse):
         if (k := first_true(own == 0)) is not None and self.options is None:
             raise InputError(f"schur has a zero on its diagonal, in row {k}")
         ratios = take_diagonal(backend, L) * algebra.reciprocals(backend, own)
-        factor = ratios[abs(ratios).argsort()[len(ratios) // 2]]
+        factor = median(backend, L, ratios)
         if mass >= _ONLY_MASS:
             return self.piece(given.with_values(factor * given.values))
         fitted = given.with_values(factor / _WEIGHT_OF_DIAGONAL * given.values)

@@ -12,6 +12,7 @@ from operator import itemgetter
 
 from krylovgpu.backends.arrays import Array, Csr, widened
 from krylovgpu.backends.protocol import Backend
+from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.held import HeldMatrix, Matrix, hold
 from krylovgpu.inputs.properties import take_diagonal
@@ -21,6 +22,7 @@ from krylovgpu.preconditioners.coupled import pieces
 from krylovgpu.preconditioners.coupled.pieces import Coupled, Part, Piece, Pieces
 from krylovgpu.preconditioners.options import Options, Preconditioner
 from krylovgpu.sparse import algebra
+from krylovgpu.sparse.sampling import median, total_rows
 
 _MULTIGRID = AMG(block_size=1, cycle="W")
 _ROUNDING = 1e-6  # of a diagonal entry
@@ -58,6 +60,7 @@ class ShiftedLaplacian(Preconditioner):
     mass: Matrix | None = None
     _: KW_ONLY
     preconditioner: Part = "auto"
+    _takes_shared = True
 
     def __post_init__(self) -> None:
         shift = self.shift
@@ -76,8 +79,11 @@ class ShiftedLaplacian(Preconditioner):
         return _Definite(self) if needs_definite else self
 
     def _set_up(self, backend: Backend, csr: Csr, is_definite: bool = False) -> Operator:
-        if isinstance(self.mass, HeldMatrix) and self.mass.shape != (csr.n, csr.n):
-            raise InputError(f"mass has shape {self.mass.shape}, but A has {csr.n} rows")
+        if isinstance(self.mass, HeldMatrix) and self.mass.shape != (
+            shape := (csr.n, total_rows(csr))
+        ):
+            has = f"this rank's rows of A have {shape}" if csr.halo else f"A has {csr.n} rows"
+            raise InputError(f"mass has shape {self.mass.shape}, but {has}")
         if self.shift.imag and csr.dtype.kind != "c":
             raise InputError("a complex shift needs complex arithmetic; pass dtype='complex128'")
         derive = partial(self._derive, backend, is_definite or csr.dtype.kind != "c")
@@ -86,29 +92,30 @@ class ShiftedLaplacian(Preconditioner):
     def _derive(self, backend: Backend, is_definite: bool, A: Csr) -> Pieces:
         A = A.astype(widened(A.dtype))
         diagonal, sums = take_diagonal(backend, A), algebra.row_sums(backend, A)
-        sign = -1 if diagonal.real.sum() < 0 else 1  # many write Δ + k²
-        mass, shift = self._mass(backend, -sign * sums.real, abs(diagonal)), self.shift
+        sign = -1 if _total(A, diagonal.real) < 0 else 1  # many write Δ + k²
+        mass, shift = self._mass(backend, A, -sign * sums.real, abs(diagonal)), self.shift
         if is_definite:
             factor = sign * (1 + shift)
         else:
             # Damping of the other sign would cancel that of the boundary, and of the medium.
             z = complex(shift if shift.imag else 1 + 1j * shift)
-            factor = sign * (1 - z.real) + (1j if sums.imag.sum() > 0 else -1j) * abs(z.imag)
+            factor = sign * (1 - z.real) + (1j if _total(A, sums.imag) > 0 else -1j) * abs(z.imag)
         shifted = algebra.add(backend, A, mass.with_values(factor * mass.values))
         options = _MULTIGRID if isinstance(self.preconditioner, str) else self.preconditioner
         return {"shifted matrix": Piece(shifted, options, backend.xp.arange(A.n))}
 
-    def _mass(self, backend: Backend, lumped: Array, sizes: Array) -> Csr:
+    def _mass(self, backend: Backend, A: Csr, lumped: Array, sizes: Array) -> Csr:
         """K annihilates the constants, so the row sums of A are `lumped`, but near fixed values."""
         xp, is_wave = backend.xp, lumped > _ROUNDING * sizes
         if not isinstance(self.mass, HeldMatrix):
             return algebra.diagonal_matrix(backend, xp.where(is_wave, lumped, 0))
-        mass = self.mass.on(backend)
+        mass = self.mass.shared_like(backend, A)
         own = algebra.row_sums(backend, mass).real
-        if not abs(own.sum()) > _LEAST_SHARE * abs(take_diagonal(backend, mass)).sum():
+        if not abs(_total(A, own)) > _LEAST_SHARE * _total(A, abs(take_diagonal(backend, mass))):
             raise InputError("mass is not a mass matrix: its entries add up to about zero")
         ratios = lumped[is_wave & (own != 0)] / own[is_wave & (own != 0)]
-        factor = float(xp.median(ratios)) if 2 * len(ratios) > len(lumped) else 1.0
+        is_known = 2 * ranks_of(A).sum(len(ratios)) > total_rows(A)
+        factor = median(backend, A, ratios) if is_known else 1.0
         return (
             mass if 1 / _AGREEMENT < factor < _AGREEMENT else mass.with_values(factor * mass.values)
         )
@@ -117,6 +124,11 @@ class ShiftedLaplacian(Preconditioner):
 @dataclass(frozen=True, repr=False)
 class _Definite(Preconditioner):
     options: ShiftedLaplacian
+    _takes_shared = True
 
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
         return self.options._set_up(backend, csr, is_definite=True)
+
+
+def _total(A: Csr, of_rows: Array) -> float:
+    return ranks_of(A).sum(float(of_rows.sum()))

@@ -8,6 +8,7 @@ from krylovgpu import backends
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
+from krylovgpu.errors import InputError
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
 from krylovgpu.preconditioners.built import BuiltPreconditioner
@@ -109,6 +110,8 @@ class BuiltFactorization(BuiltPreconditioner):
             return home.to_sparse(factor)
 
     def _unpermuted(self) -> tuple[Any, Any]:
+        if self._csr.halo:
+            raise InputError("the factors of a DistributedMatrix cannot be taken out")
         return self._operator.unpermuted()
 
 

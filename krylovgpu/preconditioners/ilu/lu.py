@@ -13,6 +13,8 @@ from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.inputs.properties import zero_pivot
+from krylovgpu.operators.across_ranks import Redistributed
+from krylovgpu.operators.diagonal import Identity
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.ilu import superlu
 from krylovgpu.preconditioners.ilu.factors import BuiltFactorization, TrianglePair
@@ -38,7 +40,8 @@ class LU(Preconditioner):
     """Complete factors, for small systems, for a small field of a large one, or as a last resort.
 
     SuperLU factorises on the host, in a fill-reducing order; the factors are applied on either
-    device. A solver then needs one or two steps.
+    device. A solver then needs one or two steps. A `DistributedMatrix` is gathered on its
+    first rank.
 
     Examples
     --------
@@ -47,11 +50,20 @@ class LU(Preconditioner):
     array([0.5, 1. ])
     """
 
+    _takes_shared = True
+
     def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltFactorization:
         return BuiltFactorization(self, A, device, check)
 
     def _set_up(self, backend: Backend, csr: Csr) -> Operator:
-        return _CompleteFactors(backend, csr)
+        if csr.halo is None:
+            return _CompleteFactors(backend, csr)
+
+        def set_up(whole: Csr, _: object) -> Operator:
+            return _CompleteFactors(backend, whole) if whole.n else Identity(backend, 0, csr.dtype)
+
+        rows = np.arange(0 if csr.halo.ranks.rank else csr.halo.total)
+        return Redistributed(backend, csr, rows, set_up, ("LU", _SINGULAR))
 
 
 class _CompleteFactors(Pivoted):

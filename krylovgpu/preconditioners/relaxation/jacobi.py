@@ -14,6 +14,7 @@ from krylovgpu.inputs.properties import invert_pivots, require_diagonal, take_di
 from krylovgpu.operators.diagonal import Diagonal
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.options import Preconditioner
+from krylovgpu.sparse.algebra import times_vector
 
 _REMEDY = "Use GMRES with ILUT(), or for a saddle point MINRES with Jacobi(absolute=True)."
 
@@ -36,6 +37,7 @@ class Jacobi(Preconditioner):
     """
 
     absolute: bool = False
+    _takes_shared = _is_pointwise = True
 
     def __post_init__(self) -> None:
         options.flag("absolute", self.absolute)
@@ -62,10 +64,9 @@ def _weights(backend: Backend, csr: Csr) -> Array:
 
 def _definite_weights(backend: Backend, csr: Csr) -> Array:
     xp, limits, wide = backend.xp, np.finfo(csr.dtype), csr.astype(widened(csr.dtype))
-    sizes, complement = abs(take_diagonal(backend, wide)), xp.empty(csr.n)
+    sizes, squares = abs(take_diagonal(backend, wide)), wide.with_values(abs(wide.values) ** 2)
     with np.errstate(all="ignore"):
         inverses = xp.where(sizes > 0, 1 / sizes, 0)
-        backend.matrix(wide.with_values(abs(wide.values) ** 2)).bind()(inverses, complement)
-        weights = xp.where(sizes > 0, inverses, 1 / complement)
+        weights = xp.where(sizes > 0, inverses, 1 / times_vector(backend, squares, inverses))
     is_usable = (weights > float(limits.tiny)) & (weights < float(limits.max))
     return xp.where(is_usable, weights, 1).astype(csr.dtype)

@@ -1,25 +1,25 @@
 """A solver as an operator: inside another solver, and for SciPy."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Apply
-from krylovgpu.inputs.system import System
 from krylovgpu.operators.operator import Operator
+
+if TYPE_CHECKING:
+    from krylovgpu.solvers.driver.base import BaseSolver
 
 
 class InnerSolve(Operator):
-    """It may end short with no warning. Its input is scaled at will, so `atol` has no meaning.
-
-    `solver` is a `Solver` or an `Auto`.
-    """
+    """It may end short with no warning. Its input is scaled at will, so `atol` has no meaning."""
 
     is_fixed = is_recordable = takes_blocks = False
 
-    def __init__(self, solver: Any, transpose: str = "N") -> None:
+    def __init__(self, solver: "BaseSolver", transpose: str = "N") -> None:
         super().__init__(solver._backend, solver._rows, solver.dtype)
+        self.ranks = solver._ranks
         self._solver, self._transpose, self.label = solver, transpose, f"({solver._description()})"
 
     @property
@@ -39,10 +39,11 @@ class InnerSolve(Operator):
         return InnerSolve(self._solver, "C" if self._transpose == "N" else "N")
 
     def stage(self, csr: Csr) -> Commit:
-        return self._solver._stage(System(csr))
+        """Only for that of a `Krylov`, which is a `Solver`."""
+        return self._solver._stage(csr)  # type: ignore[attr-defined]
 
 
-def inverse_operator(solver: Any) -> Any:
+def inverse_operator(solver: "BaseSolver") -> Any:
     from scipy.sparse.linalg import LinearOperator  # which would slow `import krylovgpu`
 
     class Inverse(LinearOperator):  # type: ignore[misc]

@@ -6,10 +6,10 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
-from krylovgpu.backends.ranks import Ranks
+from krylovgpu.backends.ranks import ALONE, Ranks, ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.functions import UserFunction
-from krylovgpu.inputs.held import HeldMatrix
+from krylovgpu.inputs.held import held, is_sparse
 from krylovgpu.inputs.options import refuse_complex
 from krylovgpu.inputs.system import System
 from krylovgpu.inputs.vectors import Vectors
@@ -25,11 +25,9 @@ _INDEPENDENT_FROM = 1e-10  # of a vector's norm
 _MOST_DENSE = 2  # with more sparse vectors, it pays to keep them so
 
 
-def checked_vectors(
-    backend: Backend, given: Any, system: System, dtype: DType
-) -> Array | SparseBasis:
+def checked_vectors(backend: Backend, given: Any, A: System, dtype: DType) -> Array | SparseBasis:
     """One in each row, in double precision; or a finished basis, which is for one rank."""
-    A, n, is_whole = system.local, system.local.n, system.coupling is None
+    n, is_whole = A.n, ranks_of(A) is ALONE
     if isinstance(given, str):
         if given == "constant":
             return backend.xp.ones((1, n), widened(dtype))
@@ -40,9 +38,8 @@ def checked_vectors(
         if not (is_whole and isinstance(A, Csr)):
             raise InputError(f"{_NAME}='auto' needs all the entries of A; pass the vectors")
         return SparseBasis(backend, orthonormal(constants_of_parts(backend, A, dtype)), dtype)
-    if isinstance(given, HeldMatrix) or (hasattr(given, "tocsr") and len(given.shape) == 2):
-        held = given if isinstance(given, HeldMatrix) else HeldMatrix(_NAME, given)
-        given = held.in_scipy()
+    if is_sparse(given):
+        given = held(_NAME, given).in_scipy()
         refuse_complex(_NAME, given.dtype, dtype)
         has_units = (np.bincount(given.indices) == 1).any()
         if is_whole and given.shape[0] == n and (given.shape[1] > _MOST_DENSE or has_units):
@@ -73,19 +70,18 @@ def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array | SparseBas
 
 
 def check_nullspace(
-    backend: Backend, ranks: Ranks, whole_basis: Basis, system: System, dtype: DType
+    backend: Backend, ranks: Ranks, whole_basis: Basis, A: System, dtype: DType
 ) -> None:
-    """The adjoint of a function or of a distributed matrix is out of reach, and taken on trust."""
-    A, wide, basis = system.local, widened(dtype), whole_basis.samples()
+    """The adjoint of a function or of a distributed matrix is taken on trust."""
+    wide, basis = widened(dtype), whole_basis.samples()
     if isinstance(A, UserFunction):
         _require_null(ranks, basis, "A", Function(backend, A, dtype), dtype)
         return
     rounding = max(A.dtype, dtype, key=lambda kind: np.finfo(kind).eps)
-    block = Stored(backend, A.astype(wide))
-    whole = system.coupling.product(backend, wide, None)(block) if system.coupling else block
-    _require_null(ranks, basis, "A", whole, rounding)
-    if not (system.coupling or A.found_hermitian):
-        _require_null(ranks, basis, "Aᴴ", block.adjoint(), rounding)
+    stored = Stored(backend, A.astype(wide))
+    _require_null(ranks, basis, "A", stored, rounding)
+    if not (A.halo or A.found_hermitian):
+        _require_null(ranks, basis, "Aᴴ", stored.adjoint(), rounding)
 
 
 def _require_null(ranks: Ranks, basis: list[Array], name: str, A: Operator, dtype: DType) -> None:

@@ -128,8 +128,12 @@ def for_all_ranks(ranks: Ranks, callback: Callback | None) -> Callback:
     """A stop or an error on one rank is one on all, also on those that have no callback."""
 
     def shared(step: Step) -> bool:
-        with ranks.agreeing():
+        try:  # outside `agreeing`, so that the callback may catch the errors of other solvers
             stops = callback is not None and _is_yes(callback(step))
-        return any(ranks.gather(stops))
+        except Exception:
+            with ranks.agreeing():
+                raise
+        with ranks.agreeing():
+            return ranks.any(stops)
 
     return shared

@@ -68,7 +68,7 @@ class Request:
             return self
         alike = {
             "the number of columns in b": self.rhs.count,
-            "rtol, atol, maxiter and norm": self.limits,
+            "rtol, atol, maxiter and norm": replace(self.limits, judge=None),
             "whether x0 is given": self.guess is not None,
             "transpose": self.transpose,
         }

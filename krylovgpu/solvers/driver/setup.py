@@ -8,7 +8,7 @@ import numpy as np
 from krylovgpu.backends.arrays import Array, Csr, widened
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.ranks import Ranks
-from krylovgpu.inputs.system import System
+from krylovgpu.inputs.system import System, adjoint_of
 from krylovgpu.operators.diagonal import Diagonal, Identity
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
@@ -30,7 +30,8 @@ _MOST_BLOCK_ENTRIES = 2**28  # in each of a method's vectors
 class Setup:
     """The matrix, the engines that iterate on it, and its true residual.
 
-    `owns_M` says that `M` was set up from this matrix, and is to follow its updates.
+    `owns_M` says that `M` was set up from this matrix, and is to follow its updates. Make one,
+    and its adjoint, inside `ranks.agreeing()`.
     """
 
     # Each is made when it is first needed.
@@ -53,33 +54,29 @@ class Setup:
         self.n, self.dtype, self.eps = M.n, M.dtype, float(np.finfo(M.dtype).eps)
         self.seconds, self._nullspace, self._errors = 0.0, nullspace, list[Exception]()
         self.staleness = Staleness() if M.can_go_stale else None
-        with ranks.agreeing():
-            permutation = None
-            if isinstance(system.local, Csr):
-                permutation, M = M.unpermuted()
-                if permutation and not owns_M:
-                    permutation = Permutation(self.backend, system.local, permutation.order)
-            self.matrix = SystemMatrix(self.backend, system, M.dtype, permutation, self.n - M.n)
-        self._refreshed = M if owns_M else None
+        permutation = None
+        if isinstance(system, Csr) and not system.halo:
+            permutation, M = M.unpermuted()
+            if permutation and not owns_M:
+                permutation = Permutation(self.backend, system, permutation.order)
+        self.matrix = SystemMatrix(self.backend, system, M.dtype, permutation, self.n - M.n)
+        self._refreshed, is_local = M if owns_M else None, M.ranks.size == 1
+        ranks.require_alike("whether the preconditioner spans the ranks", is_local)
         traits = (isinstance(M, Diagonal | Identity), isinstance(M, Identity), M.rounds, M.is_fixed)
         fused, plain, rounds, fixed = zip(*ranks.gather(traits), strict=True)
         is_fused, self._is_plain, self.choices = all(fused), all(plain), tuple[str, ...]()
-        if ranks.size > 1 and not isinstance(M, Diagonal | Identity):
+        if ranks.size > 1 and is_local and not is_fused:  # all must take the same steps
             self.choices = (f"preconditioned the diagonal block of each of {ranks.size} ranks",)
-        with ranks.agreeing():
-            basis = nullspace.permuted(permutation.order) if permutation else nullspace
-            if ranks.size > 1 and not is_fused:  # all must take the same steps
-                M = Deferring(M, self._errors)
-                M.rounds, M.is_fixed = any(rounds), all(fixed)
-            if basis and basis.is_amplified and not is_fused:
-                projection = basis.projection(self.dtype)
-                M = Product(projection, M, projection)
-            self._applied = M
-            self.residual = TrueResidual(
-                self.backend, ranks, self.matrix, basis, self.n, self.dtype
-            )
-            self._forget_values()
-            self._start_engine()
+            M = Deferring(M, self._errors)
+            M.rounds, M.is_fixed = any(rounds), all(fixed)
+        basis = nullspace.permuted(permutation.order) if permutation else nullspace
+        if basis and basis.is_amplified and not is_fused:
+            projection = basis.projection(self.dtype)
+            M = Product(projection, M, projection)
+        self._applied = M
+        self.residual = TrueResidual(self.backend, ranks, self.matrix, basis, self.n, self.dtype)
+        self._forget_values()
+        self._start_engine()
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -89,10 +86,10 @@ class Setup:
 
     def stage(self, system: System) -> list[Commit]:
         """Do all of an update that can fail, and return the rest."""
-        csr = self.matrix.rounded(system) if isinstance(system.local, Csr) else None
+        csr = self.matrix.rounded(system) if isinstance(system, Csr) else None
         commits = self.matrix.stage(system, csr)
         if self._refreshed:  # on a LinearOperator, only an inner solve is, which takes a function
-            commits.append(self._refreshed.stage(csr or system.local))  # type: ignore[arg-type]
+            commits.append(self._refreshed.stage(csr or system))  # type: ignore[arg-type]
         return [*commits, self._forget_values, self._mark_updated]
 
     def recent(self, count: int) -> RecentSolutions:
@@ -106,7 +103,7 @@ class Setup:
 
     def follow_operators(self) -> None:
         """Before a solve: an update may have replaced the buffers that were recorded."""
-        if self._recorded != (self.matrix.operator, self.M.revision):
+        if self._recorded != self.M.revision:
             self._start_engine()
 
     def raise_deferred(self) -> None:
@@ -117,14 +114,15 @@ class Setup:
 
     def adjoint(self, updates_of_M: int) -> "Setup":
         """For ``Aᴴ``, with the adjoint of the same preconditioner. It is kept until an update."""
-        if self._adjoint is None or self._adjoint[0] != updates_of_M:
+        if self.ranks.any(self._adjoint is None or self._adjoint[0] != updates_of_M):
             self._adjoint, is_hermitian = None, self.method.needs_hermitian
-            system, other = self.matrix.system().adjoint(self.backend, is_hermitian), None
+            system, other = adjoint_of(self.backend, self.matrix.system(), is_hermitian), None
             if system is not None:
                 M = self.M if is_hermitian else self.M.adjoint()
                 other = Setup(self.ranks, system, M, False, self.method, self._nullspace)
                 other.seconds, other.choices = self.seconds, self.choices
             self._adjoint = updates_of_M, other
+        assert self._adjoint
         return self._adjoint[1] or self
 
     def block_engine(self, columns: int) -> Engine | None:
@@ -190,7 +188,7 @@ class Setup:
         self.residual.vector = (
             self.engine.r if is_wide else self.backend.vector_block(self.n, 1, wide)
         )
-        self._recorded = self.matrix.operator, self.M.revision
+        self._recorded = self.M.revision
 
     def _mark_updated(self) -> None:
         if self.staleness:

@@ -124,7 +124,6 @@ class GMRES(Solver):
 
     def __init__(self, A: Any, *, restart: int = 30, flexible: bool = False, **common: Any) -> None:
         self._own_options = {"restart": restart, "flexible": flexible}
-        self._check_own_options(self._own_options)
         super().__init__(A, **common)
 
     @staticmethod

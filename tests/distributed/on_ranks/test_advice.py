@@ -28,14 +28,6 @@ def test_complex_symmetric_is_not_hermitian(column, device):
     assert_solved(matrix, advised(message, r"kg\.GMRES.*\)\)", A=given).solve(B[ROWS]))
 
 
-def test_kg_solve_needs_the_method_named(device):
-    given, b = shared(A, device=device)[0], B[ROWS]
-    message = refusal(kg.solve, given, b)
-    assert "name both solver= and preconditioner=" in message
-    assert_solved(A, kg.solve(given, b, solver="cg", preconditioner="jacobi"))
-    assert_solved(A, advised(message, r"such as (kg\.\w+)")(given).solve(b))
-
-
 def test_a_rank_with_no_rows(device):
     rows = own_rows(40, "one empty")
     own = A[rows] if rows.stop > rows.start else None

@@ -1,18 +1,20 @@
 """A fault on the last rank alone must raise one error on all, and leave them in step."""
 
-from contextlib import contextmanager
+import itertools
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import krylovgpu as kg
+from krylovgpu.backends.shared import halo
 from krylovgpu.distributed import DistributedMatrix, gather_vector, scatter_matrix, scatter_vector
 from tests.distributed.on_ranks.support import (
     LAST,
     RANK,
-    is_the_same_everywhere,
+    WORLD,
     own_rows,
+    raised_everywhere,
     several_ranks,
     shared,
     whole,
@@ -21,13 +23,6 @@ from tests.support import residual, tridiagonal
 
 A, ROWS = tridiagonal(40, -1, 4, -1), own_rows(40)
 B = np.ones(40)[ROWS]
-
-
-@contextmanager
-def raised_everywhere(kind, match):
-    with pytest.raises(kind, match=match) as caught:
-        yield caught
-    assert is_the_same_everywhere((type(caught.value), str(caught.value)))
 
 
 def changed(row, column, value):
@@ -131,7 +126,7 @@ def test_bad_rows_and_bad_helpers_arguments():
         (lambda: DistributedMatrix(own[:, :39] if is_last else own), "has 39 columns on rank"),
         (lambda: DistributedMatrix(own, comm="world"), "comm must be"),
         (lambda: kg.CG(matrix, nullspace="constant"), "not in the null space"),
-        (lambda: kg.solve(matrix, B), "cannot choose a method"),
+        (lambda: kg.CG(matrix, nullspace="auto"), "needs all the entries"),
         (lambda: kg.TriangularPlan(matrix), "is a DistributedMatrix"),
         (lambda: scatter_matrix(A[:30]), "square"),
         (lambda: scatter_matrix(A, counts=[1]), "add up to 40"),
@@ -142,3 +137,97 @@ def test_bad_rows_and_bad_helpers_arguments():
     ]:
         with raised_everywhere(kg.InputError, cause):
             attempt()
+
+
+def test_an_option_that_is_invalid_on_one_rank(device):
+    matrix, _ = shared(A, device=device)
+    auto, built = kg.Auto(matrix), kg.AMG().build(matrix)
+
+    def here(bad, good):
+        return bad if RANK == LAST else good
+
+    for attempt, cause in [
+        (lambda: kg.GMRES(matrix, restart=here(0, 5)), "restart"),
+        (lambda: kg.GMRES(matrix, flexible=here("yes", False)), "flexible"),
+        (lambda: kg.CG(matrix, device=here("gpu", device)), "device"),
+        (lambda: kg.Krylov("cg").build(matrix, rtol=here(-1, 0.1)), "rtol"),
+        (lambda: kg.solve(matrix, B, solver=here("sg", "cg")), "solver"),
+        (lambda: kg.solve(matrix, B, preconditioner=here("amd", "amg")), "preconditioner"),
+        (lambda: kg.solve(matrix, B, block_size=here(0, 2)), "block_size"),
+        (lambda: kg.solve(matrix, B, coordinates=np.ones((len(B), here(5, 2)))), "coordinates"),
+        (lambda: kg.Auto(matrix, warm_start=here(-1, 2)), "warm_start"),
+        (lambda: auto.solve(B, maxiter=here(-1, 9)), "maxiter"),
+        (lambda: auto.solve(B, transpose=here("H", "T")), "transpose"),
+        (lambda: auto.update(here(None, A[ROWS])), "local_rows"),
+        (lambda: kg.CG(matrix, preconditioner=kg.AMG(np.ones(len(B) + here(1, 0)))), "near_null"),
+        (lambda: kg.FieldSplit(np.full(len(B), here(0.5, 1))).build(matrix), r"fields\[\d+\]"),
+        (lambda: built @ B[here(1, 0) :], "r has shape"),
+        (lambda: scatter_matrix(A, root=here(-1, 0)), "root"),
+    ]:
+        with raised_everywhere(kg.InputError, f"on rank {LAST}: .*{cause}"):
+            attempt()
+    assert auto.solve(B).converged
+
+
+@several_ranks
+def test_valid_options_that_differ(device):
+    matrix, is_last = shared(A, device=device)[0], RANK == LAST
+    either = [kg.AMG().build(matrix), kg.Jacobi()][is_last]
+    for attempt, cause in [
+        (lambda: kg.GMRES(matrix, restart=5 + is_last), "its options"),
+        (lambda: kg.CG(matrix, preconditioner=either), "spans the ranks"),
+        (lambda: kg.solve(matrix, B, solver="cg" if is_last else None), "the method"),
+        (lambda: kg.solve(matrix, B, block_size=2 if is_last else None), "hints"),
+        (lambda: kg.Auto(matrix, check=is_last), "the options"),
+        (lambda: scatter_matrix(A, root=RANK), "root"),
+    ]:
+        with raised_everywhere(kg.InputError, f"the ranks differ in .*{cause}"):
+            attempt()
+
+
+@pytest.mark.parametrize("calls", [0, 1, 3, 8, 20, 45])
+def test_any_error_in_the_middle_of_a_set_up_or_an_update(calls, device, monkeypatch):
+    big = kg.gallery.poisson((30, 30))
+    (matrix, rows), options = shared(big, device=device), kg.AMG(coarse_rows=10)
+    solver = kg.CG(matrix, preconditioner=options)
+    parts_of = halo.parts_of
+
+    def fails_later(*arguments):
+        if RANK == LAST and next(count) == calls:
+            raise OSError("one rank's own")
+        return parts_of(*arguments)
+
+    monkeypatch.setattr(halo, "parts_of", fails_later)
+    for attempt in (
+        lambda: kg.CG(matrix, preconditioner=options),
+        lambda: solver.update(2 * big[rows]),
+    ):
+        count = itertools.count()
+        with raised_everywhere(OSError, "one rank's own"):
+            attempt()
+    assert residual(big, whole(solver.solve(np.ones(900)[rows]).x), np.ones(900)) <= 1e-8
+
+
+def test_use_after_the_communicator_is_freed(device):
+    comm = WORLD.Dup()
+    matrix = DistributedMatrix(A[ROWS], comm)
+    solver, auto = kg.CG(matrix, device=device), kg.Auto(matrix, device=device)
+    built = kg.AMG().build(matrix, device)
+    comm.Free()
+    for attempt in [
+        lambda: solver.solve(B),
+        lambda: solver.update(A[ROWS]),
+        lambda: solver.update(matrix),
+        lambda: auto.solve(B),
+        lambda: built @ B,
+        lambda: matrix @ B,
+        lambda: kg.CG(matrix),
+        lambda: kg.solve(matrix, B),
+        lambda: kg.Jacobi().build(matrix),
+        lambda: scatter_vector(np.ones(40), matrix),
+        lambda: gather_vector(B, comm),
+        lambda: DistributedMatrix(A[ROWS], comm),
+    ]:
+        with raised_everywhere(kg.InputError, "the communicator has been freed"):
+            attempt()
+    assert "40 rows" in repr(matrix)

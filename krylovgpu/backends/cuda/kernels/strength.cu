@@ -1,11 +1,9 @@
 // A level's diagonal, its smoother's weights, and the strength of its connections. The formulas
 // stand in the twin, `strength.py`.
 
+#include "connections.cuh"
 #include "rows.cuh"
 #include "search.cuh"
-
-using Connection = unsigned char;
-constexpr unsigned OUT = 0, MUTUAL = 128;
 
 KERNEL(invert_diagonal, PATTERN, const T* __restrict__ values, double least, T* __restrict__ roots,
        T* __restrict__ inverses, T* __restrict__ sizes, double* extremes) {
@@ -67,14 +65,6 @@ ROW_KERNEL(weigh_rows, PATTERN, const T* __restrict__ values, const T* __restric
         weights[row.i] = Real(quotient(1.0, total)) * inverse;
         strongest[row.i] = own > 0 && net >= least_share * own ? most : 0;
     }
-}
-
-__device__ unsigned priority(unsigned node) {
-    for (int round = 0; round < 2; ++round) {
-        node = (node + 1) * 0x2c1b3c6du & 0x7fffffffu;
-        node ^= node >> 15;
-    }
-    return node + 1;
 }
 
 ROW_KERNEL(grade_connections, PATTERN, const T* __restrict__ values, const T* __restrict__ inverses,
