@@ -1,14 +1,17 @@
-"""Time krylovgpu's CG on the MPI ranks that it is started on; the twin of `petsc_ranks.py`.
+"""Time krylovgpu on the MPI ranks that it is started on; the twin of `petsc_ranks.py`.
 
-    mpiexec -n 2 python -m benchmarks.our_ranks SYSTEM.npz SOLUTION.npy PRECONDITIONER cpu|cuda
+    mpiexec -n 2 python -m benchmarks.our_ranks SYSTEM.npz X.npy PRECONDITIONER DEVICE REPEATS
 
 Making the `DistributedMatrix` is not timed, as assembling PETSc's matrix is not.
 """
 
 import json
+import statistics
 import sys
 import time
 import tracemalloc
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,18 +20,22 @@ from mpi4py import MPI
 
 import krylovgpu as kg
 from benchmarks import systems
-from krylovgpu import preconditioners
 from krylovgpu.distributed import DistributedMatrix, gather_vector
 
 _WORLD = MPI.COMM_WORLD
 
 
-def load(path: str) -> tuple[Any, Any, float]:
-    """This rank's even share of the rows of the matrix and the right-hand side, and `rtol`."""
+def load(path: str, name: str, device: str) -> tuple[Any, Any, Callable[[Any], Any]]:
+    """This rank's rows of the matrix and of the right-hand side, and what sets a solver up."""
     with np.load(path) as system:
         A = sp.csr_array((system["data"], system["indices"], system["indptr"]))
-        rows = slice(*(A.shape[0] * k // _WORLD.size for k in (_WORLD.rank, _WORLD.rank + 1)))
-        return A[rows], system["b"][rows].copy(), float(system["rtol"])
+        own = slice(*system["starts"][_WORLD.rank : _WORLD.rank + 2])
+        modes = kg.rigid_body_modes(system["coordinates"])[own] if "coordinates" in system else None
+        options = {"amg": kg.AMG(modes), "per_rank": kg.AMG(modes, per_rank=True)}.get(name, name)
+        method = "cg" if system["symmetric"] else "bicgstab"
+        solver = kg.Krylov(method, options, rtol=float(system["rtol"]), norm="unscaled")
+        rows, b = (systems.to_device(device, each[own].copy()) for each in (A, system["b"]))
+    return rows, b, partial(solver.build, device=device)
 
 
 def time_at_barrier() -> float:
@@ -36,34 +43,31 @@ def time_at_barrier() -> float:
     return time.perf_counter()
 
 
-def run(
-    A: DistributedMatrix, b: Any, device: str, rtol: float, name: str
-) -> tuple[float, float, kg.Result]:
+def run(A: DistributedMatrix, b: Any, set_up: Callable[[Any], Any]) -> tuple[float, float, Any]:
     began = time_at_barrier()
-    solver = kg.CG(A, preconditioner=preconditioners.BY_NAME[name](), rtol=rtol, device=device)
+    solver = set_up(A)
     ready = time_at_barrier()
     result = solver.solve(b)
     return ready - began, time_at_barrier() - ready, result
 
 
-def main(system_path: str, solution_path: str, name: str, device: str) -> None:
-    rows, b, rtol = load(system_path)
-    rows, b = (systems.to_device(device, operand) for operand in (rows, b))
-    run(DistributedMatrix(rows), b, device, 0.1, name)
+def main(system_path: str, solution_path: str, name: str, device: str, repeats: str) -> None:
+    rows, b, set_up = load(system_path, name, device)
+    set_up(DistributedMatrix(rows)).solve(b, rtol=0.1)
     tracemalloc.start()
     A = DistributedMatrix(rows)
-    run(A, b, device, 0.1, name)
+    set_up(A).solve(b, rtol=0.1)
     peak_bytes = _WORLD.allreduce(tracemalloc.get_traced_memory()[1], MPI.MAX)
     tracemalloc.stop()
-    setup_seconds, solve_seconds, result = run(A, b, device, rtol, name)
-    x = gather_vector(result.x)
+    setups, solves, results = zip(*(run(A, b, set_up) for _ in range(int(repeats))), strict=True)
+    x = gather_vector(results[0].x)
     if _WORLD.rank == 0:
         np.save(solution_path, x)
         figures = {
-            "method": result.method,
-            "setup_seconds": setup_seconds,
-            "solve_seconds": solve_seconds,
-            "iterations": result.iterations,
+            "method": results[0].method,
+            "setup_seconds": statistics.median(setups),
+            "solve_seconds": statistics.median(solves),
+            "iterations": results[0].iterations,
             "peak_bytes": peak_bytes,
         }
         print(json.dumps(figures))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from benchmarks import systems
 from benchmarks.timing import median_seconds
@@ -65,16 +66,29 @@ def petsc_peer(environment: Path, A: Any, preconditioner: str, repeats: int) -> 
     """CG on two ranks, from an environment that holds petsc4py."""
     script = Path(__file__).with_name("petsc_ranks.py")
     launch = [environment / "bin" / "mpiexec", "-n", "2", environment / "bin" / "python", script]
-    figures = run_on_ranks(launch, A, preconditioner, str(repeats))
+    figures = run_on_ranks(launch, in_slices(A, 2), preconditioner, str(repeats))
     return {"name": f"PETSc {figures['version']}", **figures}
 
 
-def run_on_ranks(launch: list[Any], A: Any, *arguments: str) -> dict[str, Any]:
+def in_slices(A: Any, ranks: int, b: Any = None, size: int = 1) -> dict[str, Any]:
+    """The arrays of a system of which each rank takes as many consecutive nodes of that size."""
+    n = A.shape[0]
+    return {
+        **{name: getattr(A, name) for name in ("indptr", "indices", "data")},
+        "b": systems.right_hand_side(n) if b is None else b,
+        "starts": np.arange(ranks + 1) * (n // size) // ranks * size,
+        "symmetric": True,
+        "rtol": systems.RTOL,
+    }
+
+
+def run_on_ranks(launch: list[Any], arrays: dict[str, Any], *arguments: str) -> dict[str, Any]:
     """The figures that `petsc_ranks.py` or `our_ranks.py` prints, and its true residual."""
-    b = systems.right_hand_side(A.shape[0])
+    A = sp.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]))
     with tempfile.TemporaryDirectory() as folder:
         system, solution = Path(folder, "system.npz"), Path(folder, "solution.npy")
-        np.savez(system, indptr=A.indptr, indices=A.indices, data=A.data, b=b, rtol=systems.RTOL)
+        np.savez(system, **arrays)
         one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}
         printed = subprocess.check_output([*launch, system, solution, *arguments], env=one_thread)
-        return {**json.loads(printed), "residual": systems.true_residual(A, np.load(solution), b)}
+        residual = systems.true_residual(A, np.load(solution), arrays["b"])
+    return {**json.loads(printed), "residual": residual}

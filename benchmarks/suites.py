@@ -12,6 +12,7 @@ from benchmarks import (
     limits,
     multigrid,
     plans,
+    rank_parts,
     ranks,
     reading,
     scaling,
@@ -59,7 +60,11 @@ def available(
         "ranks": not on_gpu
         and petsc
         and Suite(partial(ranks.beside_petsc, petsc=petsc), [ranks.BESIDE_PETSC]),
-        "weakening": not on_gpu and Suite(ranks.weakening, [ranks.WEAKENING]),
+        "multigrid_ranks": not on_gpu
+        and petsc
+        and Suite(lambda _: ranks.beside_multigrids(petsc, options.cache)),
+        "by_ranks": not on_gpu and Suite(lambda _: ranks.by_ranks(options.cache)),
+        "rank_parts": on_gpu and Suite(lambda _: rank_parts.measure()),
         "gpu_ranks": on_gpu and Suite(ranks.on_one_gpu, [ranks.ON_ONE_GPU]),
         "reading": not on_gpu and Suite(lambda _: reading.measure()),
         "startup": Suite(partial(startup.measure, device), [startup.SYSTEM]),

@@ -7,6 +7,7 @@ from benchmarks import (
     blocks,
     direct,
     factorizations,
+    rank_parts,
     ranks,
     reading,
     scaling,
@@ -37,7 +38,8 @@ def render(report: dict[str, Any]) -> str:
         "unaided": unaided.hand_chosen_cells,
         "real": unaided.real_cells,
         "ranks": lambda row: _speed(row) | _both(row),
-        "weakening": ranks.weakening_cells,
+        "by_ranks": ranks.by_ranks_cells,
+        "rank_parts": rank_parts.cells,
         "gpu_ranks": ranks.gpu_cells,
         "reading": reading.cells,
         "plans": _plans,
@@ -50,7 +52,7 @@ def render(report: dict[str, Any]) -> str:
     parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
     for suite, rows in report["suites"].items():
         parts.append(f"### {suite}")
-        if suite in ("applications", "coupled"):
+        if suite in ("applications", "coupled", "multigrid_ranks"):
             parts.append(contest.render(rows))
         else:
             parts.append(table([layouts[suite](row) for row in rows]))

@@ -29,7 +29,7 @@ A = DistributedMatrix(sp.csr_array((values[inside], columns[inside], indptr), (l
 fx, fy, fz = ((points + 1) * h * (1 - (points + 1) * h)).T
 exact, b = fx * fy * fz, 2 * (fx * fy + fy * fz + fz * fx)
 
-result = kg.CG(A, preconditioner=kg.IC0()).solve(b)
+result = kg.solve(A, b)
 error = comm.allreduce(np.abs(result.x - exact).max(initial=0), MPI.MAX)
 assert error < 1e-8
 if comm.rank == 0:

@@ -51,7 +51,7 @@ def prepare(names: Sequence[str], folder: Path, large: bool) -> list[Case]:
     cases = [
         Case(
             name,
-            folder / (f"{name}.pkl" if large or name in MODELS else f"{name}-small.pkl"),
+            folder / (f"{name}.pkl" if large or name in systems.BUILDERS else f"{name}-small.pkl"),
             name not in _NONSYMMETRIC,
             _TOLERANCES.get(name, systems.RTOL),
         )
@@ -68,7 +68,7 @@ def prepare(names: Sequence[str], folder: Path, large: bool) -> list[Case]:
 def _build(case: Case, large: bool) -> None:
     from benchmarks.applications import SUITE, Problem  # no other suite needs scikit-fem
 
-    if case.name in MODELS:
+    if case.name in systems.BUILDERS:
         A = systems.BUILDERS[case.name]()
         problem = Problem(A, systems.right_hand_side(A.shape[0]))
     else:

@@ -130,7 +130,8 @@ def _ams(t: Traits) -> AMS:
 
 
 def _has_blocks(t: Traits) -> bool:
-    return t.cells.size > 1 and t.cells.interleaved
+    is_cut = t.csr.halo and (t.csr.halo.bounds % t.cells.size).any()  # between two ranks
+    return t.cells.size > 1 and t.cells.interleaved and not is_cut
 
 
 def _factors(t: Traits) -> Any:

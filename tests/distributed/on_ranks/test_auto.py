@@ -16,6 +16,10 @@ KINDS = {
     "stokes": (lambda: systems.flow(64).matrix(), kg.FieldSplit),
     "reservoir": (lambda: systems.reservoir(151), kg.CPR),
     "flow": (lambda: gallery.convection(20), object),
+    "blocks": (
+        lambda: sp.kron(gallery.convection(5), [[3, 1, 1], [0.5, 3, 1], [1, 0.1, 9]]),
+        object,
+    ),
     "waves": (lambda: systems.waves(80)[0], object),
     "no diagonal": (lambda: sp.csr_array(np.eye(50)[::-1] + np.eye(50, k=1) / 2), object),
     "indefinite": (lambda: gallery.poisson((20, 20)) - 3.3 * sp.eye_array(400), object),
