@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from cuda.bindings import nvrtc
 
 from krylovgpu.backends.arrays import VALUE_TYPES, DType
-from krylovgpu.backends.cuda import sources
+from krylovgpu.backends.batch import WORK_VECTORS
+from krylovgpu.backends.cuda import batch_layout, sources
 
 # The oldest GPUs that CUDA 13 supports, and the H100.
 ARCHITECTURES = ["sm_75", "sm_90"]
@@ -27,6 +28,8 @@ SWITCHES = {
     "STRIPS_AT_ONCE": [4],
     "WEIGHT_REAL": ["float", "REAL"],
 }
+# For batches: the threads of a block, its parts in shared memory, and whether the values are wide.
+BATCH_SHAPES = [(32, 4, False), (512, 0, True)]
 
 Build = tuple[str, DType, dict[str, object], str]
 
@@ -34,7 +37,13 @@ Build = tuple[str, DType, dict[str, object], str]
 def builds() -> list[Build]:
     found = []
     for file in sources.KERNEL_FILES.iterdir():
-        if file.name.endswith(".cu"):
+        if file.name == "batch.cu":
+            for dtype, architecture, method, shape in itertools.product(
+                VALUE_TYPES, ARCHITECTURES, WORK_VECTORS, BATCH_SHAPES
+            ):
+                defines = batch_layout.defines_for(method, *shape)
+                found.append(("batch", dtype, defines, architecture))
+        elif file.name.endswith(".cu"):
             used = [name for name in SWITCHES if name in file.read_text("utf-8")]
             for dtype, architecture, *values in itertools.product(
                 VALUE_TYPES, ARCHITECTURES, *(SWITCHES[name] for name in used)

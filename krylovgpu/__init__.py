@@ -3,6 +3,7 @@
 from krylovgpu import gallery
 from krylovgpu import io as io  # not in __all__, where `import *` would hide Python's own
 from krylovgpu.auto import Auto, solve
+from krylovgpu.batched import solve_batch
 from krylovgpu.errors import (
     ConvergenceWarning,
     DeviceError,
@@ -30,7 +31,7 @@ from krylovgpu.preconditioners import (
     Tridiagonal,
     rigid_body_modes,
 )
-from krylovgpu.result import Result, Status
+from krylovgpu.result import BatchResult, Result, Status
 from krylovgpu.solvers import CG, GMRES, MINRES, BiCGStab, Krylov
 from krylovgpu.triangular import TriangularPlan
 
@@ -48,6 +49,7 @@ __all__ = [
     "LU",
     "MINRES",
     "Auto",
+    "BatchResult",
     "BiCGStab",
     "BlockDiagonal",
     "BlockIC0",
@@ -72,4 +74,5 @@ __all__ = [
     "read_vector",
     "rigid_body_modes",
     "solve",
+    "solve_batch",
 ]

@@ -1,6 +1,7 @@
 """What a solve returns."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -130,6 +131,50 @@ class Result:
             f"solve {duration(self.solve_seconds)}",
         ]
         return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BatchResult:
+    """The solutions of a batch. Each array has a row for each system, and all but `x` are NumPy's.
+
+    Attributes
+    ----------
+    x : array of shape (count, n)
+        In the array library of `b`.
+    converged : ndarray of bool
+    status : ndarray of Status
+    iterations : ndarray of int
+    residual, scaled_residual : ndarray of float
+        As in `Result`.
+    solve_seconds : float
+        For the whole call.
+    device, method : str
+
+    Examples
+    --------
+    >>> import krylovgpu as kg
+    >>> batch = kg.solve_batch(kg.gallery.poisson(1), [[2], [4]], [[1], [0]])
+    >>> batch.status == "converged", batch.iterations
+    (array([ True,  True]), array([1, 0]))
+    """
+
+    x: Any
+    converged: NDArray[np.bool_]
+    status: NDArray[np.object_]
+    iterations: NDArray[np.int64]
+    residual: NDArray[np.float64]
+    scaled_residual: NDArray[np.float64]
+    solve_seconds: float
+    device: str
+    method: str
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{n:,} {status}" for status, n in Counter(self.status).most_common())
+        return (
+            f"{self.method} on {self.device}: {counts or 'no systems'}\n"
+            f"  iterations up to {self.iterations.max(initial=0)}, residual up to "
+            f"{self.residual.max(initial=0):.2e}, solve {duration(self.solve_seconds)}"
+        )
 
 
 def join_columns(columns: Sequence[Result], x: Any, solve_seconds: float) -> Result:

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales
+from krylovgpu.backends.batch import Batch, Figures
 from krylovgpu.errors import DeviceError
 
 Apply: TypeAlias = Callable[[Array, Array], None]  # reads the first, writes the second
@@ -350,6 +351,9 @@ class Backend(Protocol):
 
     def factorizer(self, csr: Csr, plan: FactorPlan) -> Factorizer:
         """It keeps the indices of `csr`."""
+
+    def solve_batch(self, batch: Batch) -> tuple[Array, Figures]:
+        """Each member's `x`, and its figures on the host. Ctrl-C ends it within a few steps."""
 
     def kernels(
         self, family: type[Family], n: int, dtype: DType, sums: int = 2, width: int = 1

@@ -21,6 +21,7 @@ from krylovgpu.backends.cpu import (
     structure,
     traits,
 )
+from krylovgpu.backends.cpu.batch.solve import solve_batch
 from krylovgpu.backends.cpu.common import chunk_count, partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.finite import FiniteTest
@@ -126,6 +127,7 @@ class CpuBackend:
     matrix = staticmethod(CsrMatrix)
     triangular_solver = staticmethod(Substitution)
     tridiagonal_solver = staticmethod(BandedLu)
+    solve_batch = staticmethod(solve_batch)
 
     @contextmanager
     def active(self) -> Iterator[None]:

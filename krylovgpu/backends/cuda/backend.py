@@ -20,6 +20,7 @@ from krylovgpu.backends.cuda import (
     traits,
     transpose,
 )
+from krylovgpu.backends.cuda.batch import solve_batch
 from krylovgpu.backends.cuda.bsr import BsrMatrix
 from krylovgpu.backends.cuda.cusparse.factorization import CusparseFactorizer
 from krylovgpu.backends.cuda.cusparse.triangular import CusparseTriangle
@@ -80,6 +81,7 @@ class CudaBackend:
     tridiagonal_solver = staticmethod(Gtsv)
     monitor = staticmethod(new_monitor)
     loop = staticmethod(DeviceLoop)
+    solve_batch = staticmethod(solve_batch)
 
     def __init__(self, index: int) -> None:
         count = cupy.cuda.runtime.getDeviceCount()

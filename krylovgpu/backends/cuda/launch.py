@@ -16,7 +16,7 @@ from krylovgpu.backends.cuda import disk_cache, sources
 
 NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices alone
 _SCRATCH_HEADER_BYTES = 16
-_BLOCK = (sources.THREADS,)
+_STATIC_SHARED_BYTES = 4096  # at most, in a kernel that also takes dynamic shared memory
 _is_rehearsal = ContextVar("is_rehearsal", default=False)
 _of_thread = threading.local()
 
@@ -47,26 +47,42 @@ def rehearsal() -> Iterator[None]:
 class _Module:
     """A file's kernels on one device, each with how many of its blocks the device holds at once."""
 
-    def __init__(self, code: str, device: int) -> None:
+    def __init__(self, code: str, device: int, block_threads: int) -> None:
         self._module = cupy.RawModule(code=code, options=sources.OPTIONS)
         properties = cupy.cuda.Device(device).attributes
         self.device, self._multiprocessors = device, properties["MultiProcessorCount"]
         threads = self._multiprocessors * properties["MaxThreadsPerMultiProcessor"]
-        self.most_blocks = threads // sources.THREADS
+        self.block_threads, self.most_blocks = block_threads, threads // block_threads
         self.functions: dict[str, tuple[Any, int]] = {}
+        self.with_shared_memory: set[str] = set()
 
     def load(self, name: str) -> tuple[Any, int]:
         with disk_cache.in_our_store():
             function = self._module.get_function(name).kernel  # for this device, and quicker
         blocks = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
-            function.ptr, sources.THREADS, 0
+            function.ptr, self.block_threads, 0
         )
         return self.functions.setdefault(name, (function, blocks * self._multiprocessors))
 
+    def allow_shared_memory(self, name: str) -> None:
+        """Without this, a launch may ask for only 48 KB."""
+        with disk_cache.in_our_store():
+            kernel = self._module.get_function(name)
+            kernel.max_dynamic_shared_size_bytes = most_shared_bytes(self.device)
+        self.with_shared_memory.add(name)
+
 
 @cache
-def _module(family: str, dtype: DType, device: int, width: int, **defines: object) -> _Module:
-    return _Module(sources.source(family, dtype, **defines, WIDTH=width), device)
+def most_shared_bytes(device: int) -> int:
+    """Of dynamic shared memory, for one thread block."""
+    limit = cupy.cuda.Device(device).attributes["MaxSharedMemoryPerBlockOptin"]
+    return limit - _STATIC_SHARED_BYTES
+
+
+@cache
+def _module(family: str, dtype: DType, device: int, width: int, **defines: Any) -> _Module:
+    code = sources.source(family, dtype, **defines, WIDTH=width)
+    return _Module(code, device, defines.get("THREADS", sources.THREADS))
 
 
 class Kernels:
@@ -77,7 +93,7 @@ class Kernels:
     for each of the `width` columns of a block of vectors.
     """
 
-    _is_cooperative = False
+    _is_cooperative, _shared_bytes = False, 0
 
     def __init__(
         self, family: str, n: int, dtype: DType, sums: int = 0, width: int = 1, **defines: object
@@ -99,12 +115,15 @@ class Kernels:
             raise AttributeError(name)
         function, resident_blocks = self._module.functions.get(name) or self._module.load(name)
         grid, leading = (min(self.most_blocks, resident_blocks),), self._leading
+        block, shared_bytes = (self._module.block_threads,), self._shared_bytes
         is_cooperative = self._is_cooperative
+        if shared_bytes and name not in self._module.with_shared_memory:
+            self._module.allow_shared_memory(name)
 
         def launch(*arguments: Any) -> None:
             if not _is_rehearsal.get():
                 values = [0 if argument is None else argument for argument in arguments]
-                function(grid, _BLOCK, (*leading, *values), 0, None, is_cooperative)
+                function(grid, block, (*leading, *values), shared_bytes, None, is_cooperative)
 
         setattr(self, name, launch)
         return launch
@@ -125,6 +144,17 @@ class RowKernels(Kernels):
     def __init__(self, family: str, rows: int, dtype: DType, lanes: int, **defines: Any) -> None:
         super().__init__(family, rows * lanes, dtype, **defines)
         self._leading += (lanes.bit_length() - 1,)
+
+
+class BlockKernels(Kernels):
+    """Kernels that give each of `n` items a thread block, of which `most_blocks` are launched."""
+
+    def __init__(
+        self, family: str, n: int, dtype: DType, most_blocks: int, shared_bytes: int, **defines: Any
+    ) -> None:
+        super().__init__(family, n, dtype, **defines)
+        self.most_blocks = max(1, min(n, most_blocks, self._module.most_blocks))
+        self._shared_bytes = shared_bytes
 
 
 class GridKernels(Kernels):
