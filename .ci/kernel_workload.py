@@ -212,6 +212,21 @@ def sequences(device: str) -> None:
     kg.solve(parts, parts @ np.arange(105.0), rtol=0.5, device=device)
 
 
+def batches(device: str) -> None:
+    # One warp and several; then with the values, and with everything, outside shared memory.
+    shapes = [(7, 5), _SMALL]
+    cases = [(method, shape) for method in ("cg", "bicgstab", "gmres") for shape in shapes]
+    for method, shape in [*cases, ("cg", (61, 59)), ("bicgstab", (61, 63))]:
+        A = kg.gallery.diffusion(shape)
+        A = _complex(A) if shape == _SMALL else A
+        b = (A @ _vectors(A, 3)).T
+        solver = kg.Krylov(method, kg.Jacobi(), maxiter=18, device=device)
+        batch = kg.solve_batch(A, np.outer([1, 2, 0], A.data), b, solver=solver)
+        if batch.status[2] != "breakdown" or not batch.residual[1] < 0.1:
+            raise RuntimeError(f"the steps led nowhere: {batch}")
+        _check(2 * A, batch.x[1], b[1], batch.residual[1])
+
+
 def graphs(device: str) -> None:
     A = kg.gallery.diffusion(_SMALL)
     for method in _METHODS:
@@ -235,6 +250,7 @@ PARTS: dict[str, Callable[[str], None]] = {
         coupled,
         guard,
         sequences,
+        batches,
         graphs,
     ]
 }

@@ -52,6 +52,10 @@ Result
     .x .converged .status .iterations .residual .history .setup_seconds .solve_seconds .device
     .method .notes .columns .condition_estimate .scaled_residual .choice
     .plot(ax=None, *, against='iterations')
+solve_batch
+    (pattern, values, b, x0=None, *, solver=None)
+BatchResult
+    .x .converged .status .iterations .residual .scaled_residual .solve_seconds .device .method
 plot_convergence
     (results, ax=None, *, against='iterations')
 Result plot_convergence
@@ -293,7 +297,7 @@ def exports(module):
         if inspect.ismodule(thing):
             found[owner] = ["module"]
         elif isinstance(thing, type) and issubclass(
-            thing, Exception | tuple | kg.Result | kg.Status
+            thing, Exception | tuple | kg.Result | kg.BatchResult | kg.Status
         ):
             found[owner] = [f"is:{base.__name__}" for base in thing.__bases__ if base is not object]
         else:
@@ -323,6 +327,7 @@ def objects():
         "BlockDiagonal": kg.BlockDiagonal([kg.Jacobi().build(A)]),
         "TriangularPlan": kg.TriangularPlan(A),
         "Result": kg.CG(A).solve(b, callback=steps.append),
+        "BatchResult": kg.solve_batch(A, [A.data], [b]),
         "step": steps[0],
         "Status": kg.Status,
         "ZeroPivotError": caught.value,

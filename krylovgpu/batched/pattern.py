@@ -46,7 +46,7 @@ class Pattern(StoredMatrix):
         if self._keys is self._stored_keys:
             return values
         order = np.argsort(self._stored_keys, kind="stable")
-        starts = np.searchsorted(self._stored_keys[order], self._keys)
+        starts: Array = np.searchsorted(self._stored_keys[order], self._keys)
         copies = np.diff(starts, append=self.stored)
         summed, repeated = values.take(backend.adopt(order[starts]), 1), np.arange(len(starts))
         for rank in range(1, copies.max()):

@@ -13,6 +13,7 @@ _PARTS = ("VECTORS", "VALUES", "HESSENBERG", "BASIS", "RESIDUAL", "KEPT", "SCALE
 _HOT_PARTS = 4
 _RESIDENT_THREADS = 512  # on a multiprocessor, at least; this caps their registers
 _BYTES_A_THREAD = 448  # of shared memory, at which that many threads fill an H100's
+_MOST_THREADS = 512  # in a block
 _SLICE = 32
 _IS_DOUBLE = {name: kind is float for name, kind in Rules.__annotations__.items()}
 RULES_TYPE = np.dtype([(name, "f8" if double else "i8") for name, double in _IS_DOUBLE.items()])
@@ -52,7 +53,7 @@ def layout_of(batch: Batch, slots: int, most_shared_bytes: int) -> Layout:
     parts = sum(end <= most_shared_bytes for end in accumulate(sizes[:_HOT_PARTS]))
     *shared, shared_bytes = accumulate(sizes[:parts], initial=0)
     *spilled, spilled_bytes = accumulate(sizes[parts:], initial=0)
-    wanted = min(n, -(-(shared_bytes or sizes[0]) // _BYTES_A_THREAD), _RESIDENT_THREADS)
+    wanted = min(n, -(-(shared_bytes or sizes[0]) // _BYTES_A_THREAD), _MOST_THREADS)
     threads = max(_SLICE, 1 << (wanted - 1).bit_length())
     return Layout(threads, parts, shared_bytes, shared + spilled, spilled_bytes)
 

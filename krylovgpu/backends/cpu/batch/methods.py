@@ -79,7 +79,7 @@ def _stop_rule(space: Workspace, goal: Goal, steps: int, norm: float) -> Outcome
 
 
 @serial
-def cg(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, int]:
+def cg(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, np.int64]:
     r, d, p, q = space.vectors[0], space.vectors[1], space.vectors[2], space.vectors[3]
     outcome, steps, rho, alpha = Outcome.RUNNING, np.int64(0), 0.0, 0.0
     while outcome == Outcome.RUNNING:
@@ -104,7 +104,7 @@ def cg(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, int]:
 
 
 @serial
-def bicgstab(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, int]:
+def bicgstab(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, np.int64]:
     r, d, shadow, p = space.vectors[0], space.vectors[1], space.vectors[2], space.vectors[3]
     v, t, z = space.vectors[4], space.vectors[5], space.vectors[6]
     for i in range(len(r)):
@@ -140,7 +140,7 @@ def bicgstab(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, int]:
 
 
 @serial
-def gmres(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, int]:
+def gmres(space: Workspace, goal: Goal, eps: float) -> tuple[Outcome, np.int64]:
     """One cycle, with modified Gram-Schmidt. Givens rotations turn H into the triangle R."""
     w, d, z, basis = space.vectors[0], space.vectors[1], space.vectors[2], space.basis
     m, small = len(basis), space.hessenberg

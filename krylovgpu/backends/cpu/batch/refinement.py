@@ -185,7 +185,7 @@ def kernel_for(method: str) -> Callable[..., None]:
             sizes, is_miss = _sizes(now, is_scaled), outcome == Outcome.TARGET
             gain = rules.gain_after_missed_target if is_miss else rules.gain_otherwise
             if sizes[0] < gain * lows[0] or sizes[1] < gain * lows[1] or sizes[2] < gain * lows[2]:
-                fruitless = breakdowns = 0
+                fruitless = breakdowns = np.int64(0)
             else:
                 fruitless, breakdowns = fruitless + 1, breakdowns + (outcome == Outcome.BREAKDOWN)
             lows = min(lows[0], sizes[0]), min(lows[1], sizes[1]), min(lows[2], sizes[2])
