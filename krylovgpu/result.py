@@ -160,13 +160,19 @@ class BatchResult:
 
     x: Any
     converged: NDArray[np.bool_]
-    status: NDArray[np.object_]
     iterations: NDArray[np.int64]
     residual: NDArray[np.float64]
     scaled_residual: NDArray[np.float64]
     solve_seconds: float
     device: str
     method: str
+    _endings: NDArray[Any]  # for each system, a position in `_statuses`
+    _statuses: tuple[Status, ...]
+
+    @cached_property
+    def status(self) -> NDArray[np.object_]:
+        """How each system ended."""
+        return np.array(self._statuses, object).take(self._endings.astype(np.intp))
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n:,} {status}" for status, n in Counter(self.status).most_common())

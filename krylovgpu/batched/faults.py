@@ -15,7 +15,7 @@ def refuse_bad_input(
     backend: Backend, pattern: Pattern, given: list[Vectors], batch: Batch, figures: Figures
 ) -> None:
     """`given` has the values first."""
-    member = first_true(figures.endings >= Ending.NON_FINITE_INPUT)
+    member = first_true(figures.endings >= Ending.NON_FINITE_INPUT.value)
     if member is None:
         return
     values, dtype = backend.to_host(batch.values[member]), batch.b.dtype

@@ -19,7 +19,7 @@ from krylovgpu.inputs.vectors import Vectors, as_array
 from krylovgpu.result import BatchResult, Status
 from krylovgpu.solvers import Krylov
 
-_STATUSES = np.array([Status[e.name] for e in Ending if e < Ending.NON_FINITE_INPUT], object)
+_STATUSES = tuple(Status[ending.name] for ending in Ending if ending < Ending.NON_FINITE_INPUT)
 
 
 def solve_batch(
@@ -88,13 +88,14 @@ def solve_batch(
         result = BatchResult(
             x=rhs.deliver(backend, x),
             converged=figures.endings == Ending.CONVERGED.value,
-            status=_STATUSES.take(figures.endings.astype(np.intp)),
             iterations=figures.steps.astype(np.int64),
             residual=figures.residuals,
             scaled_residual=figures.scaled_residuals,
             device=backend.name,
             method=label_of(solver),
             solve_seconds=time.perf_counter() - began,
+            _endings=figures.endings,
+            _statuses=_STATUSES,
         )
         message = explain_failures(backend, batch, result)
     if message:

@@ -31,10 +31,11 @@ extern __shared__ __align__(16) char shared_memory[];
 KERNEL(solve_members, Index rows, Pattern pattern, const GIVEN* values, const T* b, const T* x0, T* x,
        double* figures, char* spill, Offsets offsets, Rules rules, Index* ticket, const Index* stop) {
     const auto at = [&](Part part) {
-        return (int(part) < SHARED_PARTS ? shared_memory : spill + blockIdx.x * offsets.share) + offsets.of[part];
+        char* start = int(part) < SHARED_PARTS ? shared_memory : spill + blockIdx.x * offsets.share;
+        return start + offsets.of[part];
     };
-    const Workspace space = {unsigned(rows), pattern.slice_starts, pattern.columns,
-                             (T*)at(VALUES), (T*)at(VECTORS), (T*)at(BASIS), (Wide*)at(HESSENBERG)};
+    const Workspace space = {unsigned(rows), pattern.slice_starts, pattern.columns, (T*)at(VALUES),
+                             (T*)at(VECTORS), (T*)at(BASIS), (Wide*)at(HESSENBERG), rules.restart};
     const Index nnz = pattern.indptr[rows];
     __shared__ Index next;
     for (Block block = {stop}; !block.is_stopped;) {
@@ -42,9 +43,9 @@ KERNEL(solve_members, Index rows, Pattern pattern, const GIVEN* values, const T*
         __syncthreads();
         const Index m = next;
         if (m >= n) return;
-        const Member member = {unsigned(rows), pattern.indptr, pattern.indices, pattern.diagonal, pattern.mirrors,
-                               values + m * nnz, b + m * rows, x + m * rows, (T*)at(ITERATE),
-                               (double*)at(SCALES), (Wide*)at(RESIDUAL), (Wide*)at(KEPT)};
+        const Member member = {unsigned(rows), pattern.indptr, pattern.indices, pattern.diagonal,
+                               pattern.mirrors, values + m * nnz, b + m * rows, x + m * rows,
+                               (T*)at(ITERATE), (double*)at(SCALES), (Wide*)at(RESIDUAL), (Wide*)at(KEPT)};
         const auto report = [&](Ending ending, Index steps, double residual, double scaled) {
             if (threadIdx.x > 0) return;
             figures[m] = int(ending), figures[n + m] = steps;

@@ -104,16 +104,21 @@ struct Member {
     }
 
     // Fills in the method's matrix and weights, and returns whether those are finite.
-    __device__ __forceinline__ bool set_up(const Workspace& space, const Rules& rules, bool evens_rows, double scale) const {
+    // The twin says what the weights are.
+    __device__ __forceinline__ bool set_up(const Workspace& space, const Rules& rules, bool evens_rows,
+                                           double scale) const {
         const bool divides = evens_rows && !rules.needs_hermitian;
         const double plain = power_of_two_near(scale);
         bool is_usable = true;
         FOR_ROWS(i) {
-            const auto value = [&](int k) { return divides ? T(divided(Wide(values[k]), scales[i])) : T(values[k]); };
+            const auto value = [&](int k) {
+                return divides ? T(divided(Wide(values[k]), scales[i])) : T(values[k]);
+            };
             int slot = space.first_slot(i);
             FOR_ENTRIES(k, i) space.values[slot] = value(k), slot += 32;
             for (const int end = space.end_slot(i); slot < end; slot += 32) space.values[slot] = T(0);
-            const T pivot = rules.is_jacobi ? value(diagonal[i]) : T(Real(divides ? 1 : evens_rows ? scales[i] : plain));
+            const Real size = divides ? 1 : evens_rows ? scales[i] : plain;
+            const T pivot = rules.is_jacobi ? value(diagonal[i]) : T(size);
             is_usable &= is_finite(space.weights()[i] = T(1) / pivot);
         }
         return !__syncthreads_or(!is_usable);

@@ -10,6 +10,7 @@ struct Workspace {
     const int *slice_starts, *columns;
     T *values, *vectors, *basis;
     Wide* hessenberg;
+    Index restart;
 
     __device__ T* vector(int k) const { return vectors + Index(k) * n; }
     __device__ T* weights() const { return vector(0); }
@@ -41,7 +42,7 @@ struct Run {
     }
 };
 
-__device__ __forceinline__ Outcome cg(Block& block, const Workspace& space, const Rules&, Run& run) {
+__device__ __forceinline__ Outcome cg(Block& block, const Workspace& space, double, Run& run) {
     const unsigned n = space.n;
     T *weights = space.weights(), *r = space.r(), *d = space.d();
     T *p = space.vector(3), *q = space.vector(4);
@@ -82,7 +83,8 @@ __device__ __forceinline__ Outcome cg(Block& block, const Workspace& space, cons
 
 // yᵢ = entry(i);  sums = (wᴴy, yᴴy), and the second is returned.
 template <class Entry>
-__device__ __forceinline__ double assign_with_dots(Block& block, unsigned n, Wide (&sums)[2], T* y, const T* w, Entry entry) {
+__device__ __forceinline__ double assign_with_dots(Block& block, unsigned n, Wide (&sums)[2],
+                                                   T* y, const T* w, Entry entry) {
     sums[0] = sums[1] = Wide(0);
     FOR_ROWS(i) {
         const T value = y[i] = entry(i);
@@ -92,14 +94,14 @@ __device__ __forceinline__ double assign_with_dots(Block& block, unsigned n, Wid
     return real_part(sums[1]);
 }
 
-__device__ __forceinline__ Outcome bicgstab(Block& block, const Workspace& space, const Rules& rules, Run& run) {
+__device__ __forceinline__ Outcome bicgstab(Block& block, const Workspace& space, double eps, Run& run) {
     const unsigned n = space.n;
     T *weights = space.weights(), *r = space.r(), *d = space.d(), *shadow = space.vector(3);
     T *p = space.vector(4), *v = space.vector(5), *t = space.vector(6), *z = space.vector(7);
     Wide rho = Wide(0);
     FOR_ROWS(i) shadow[i] = p[i] = r[i], z[i] = weights[i] * r[i], rho += Wide(abs2(r[i]));
     rho = block.sum(rho);
-    const double tiny = rules.eps / 2 * run.size;  // a product with r̂ is noise at so small a cosine
+    const double tiny = eps / 2 * run.size;  // a product with r̂ is noise at so small a cosine
     Wide sums[2];
     const auto times_z = [&](unsigned i) { return space.product(z, i); };
     for (;;) {
@@ -127,11 +129,11 @@ __device__ __forceinline__ Outcome bicgstab(Block& block, const Workspace& space
 }
 
 // One cycle, with modified Gram-Schmidt. Givens rotations turn H into the triangle R.
-__device__ __forceinline__ Outcome gmres(Block& block, const Workspace& space, const Rules& rules, Run& run) {
+__device__ __forceinline__ Outcome gmres(Block& block, const Workspace& space, double eps, Run& run) {
     const unsigned n = space.n;
     T *weights = space.weights(), *w = space.r(), *d = space.d(), *z = space.vector(3);
-    Wide *cosines = space.hessenberg, *sines = cosines + rules.restart;
-    Wide *g = sines + rules.restart, *R = g + rules.restart;
+    Wide *cosines = space.hessenberg, *sines = cosines + space.restart;
+    Wide *g = sines + space.restart, *R = g + space.restart;
     double nu = run.size, rest = run.size;
     Outcome outcome = RUNNING;
     for (Index j = 0; !outcome; ++j) {
@@ -148,13 +150,14 @@ __device__ __forceinline__ Outcome gmres(Block& block, const Workspace& space, c
             FOR_ROWS(i) h += wide_product(v[i], w[i]);
             h = block.sum(h), hh += abs2(h);
             FOR_ROWS(i) w[i] -= T(h) * v[i];
-            if (k > 0 && threadIdx.x == 0) column[k - 1] = conjugate(cosines[k - 1]) * last + sines[k - 1] * h;
+            if (k > 0 && threadIdx.x == 0)
+                column[k - 1] = conjugate(cosines[k - 1]) * last + sines[k - 1] * h;
             last = k > 0 ? cosines[k - 1] * h - sines[k - 1] * last : h;
         }
         FOR_ROWS(i) ww += abs2(w[i]);
         ww = block.sum(ww), nu = sqrt(ww);
         const double pivot = sqrt(abs2(last) + ww);
-        if (!(pivot > 4 * rules.eps * sqrt(hh + ww))) {
+        if (!(pivot > 4 * eps * sqrt(hh + ww))) {
             outcome = isfinite(hh + ww) ? BREAKDOWN : NON_FINITE;
             break;
         }

@@ -43,15 +43,16 @@ struct Refinement {
         if (!isfinite(now.norm)) return Ending::NON_FINITE;
         if (is_scaled && !(now.scaled <= tol())) return Ending::NOT_YET;
         if (rules.is_scaled || now.norm <= tolerance) return Ending::CONVERGED;
-        const bool is_rounding = is_scaled && now.kept_norm <= tolerance && tolerance < now.norm / rules.within_luck;
-        return is_rounding ? Ending::STAGNATED : Ending::NOT_YET;
+        const bool is_rounding = now.kept_norm <= tolerance && tolerance < now.norm / rules.within_luck;
+        return is_scaled && is_rounding ? Ending::STAGNATED : Ending::NOT_YET;
     }
 
     __device__ Ending failure(Outcome outcome, bool is_worse, int fruitless, int breakdowns) const {
         if (outcome == DIVERGED) return Ending::DIVERGED;
         if (outcome == INDEFINITE) return Ending::INDEFINITE;
         if (outcome == NON_FINITE) return Ending::NON_FINITE;
-        if (steps >= rules.maxiter) return is_worse && breakdowns ? Ending::BREAKDOWN : Ending::MAX_ITERATIONS;
+        if (steps >= rules.maxiter)
+            return is_worse && breakdowns ? Ending::BREAKDOWN : Ending::MAX_ITERATIONS;
         if (fruitless - breakdowns >= rules.most_fruitless_runs) return Ending::STAGNATED;
         return breakdowns >= rules.most_fruitless_breakdowns ? Ending::BREAKDOWN : Ending::NOT_YET;
     }
@@ -62,7 +63,7 @@ struct Refinement {
         if (!is_scaled) return misses ? fmax(0.7 * tolerance / now.norm, 0.01) : tolerance / now.norm;
         double cut = now.scaled > tol() ? tol() / now.scaled : 1;
         if (rules.is_guarded && now.kept_norm > tolerance) cut = fmin(cut, tolerance / now.kept_norm);
-        if (cut == 1) return 0.5 * tolerance / now.norm;  // only rounding errors are left, and they nearly pass
+        if (cut == 1) return 0.5 * tolerance / now.norm;  // only rounding errors are left
         for (int k = 0; k < min(misses, 3); ++k) cut /= 10;
         is_kept = true;
         return fmax(cut, rules.eps / fmax(now.scaled, 100 * rules.eps));
@@ -84,7 +85,7 @@ struct Refinement {
             space.r()[i] = T(1 / unit * (divides ? divided(vector[i], member.scales[i]) : vector[i]));
             space.d()[i] = T(0);
         }
-        const Outcome outcome = METHOD(block, space, rules, run);
+        const Outcome outcome = METHOD(block, space, rules.eps, run);
         FOR_ROWS(i) member.x[i] = T(Wide(member.x[i]) + unit * Wide(space.d()[i]));
         return outcome;
     }
@@ -111,8 +112,10 @@ struct Refinement {
             now = member.read(block, rules, scaled_b);
             const Sizes last = sizes(now);
             const double gain = outcome == TARGET ? rules.gain_after_missed_target : rules.gain_otherwise;
-            if (last.a < gain * lows.a || last.b < gain * lows.b || last.c < gain * lows.c) fruitless = breakdowns = 0;
-            else ++fruitless, breakdowns += outcome == BREAKDOWN;
+            if (last.a < gain * lows.a || last.b < gain * lows.b || last.c < gain * lows.c)
+                fruitless = breakdowns = 0;
+            else
+                ++fruitless, breakdowns += outcome == BREAKDOWN;
             lows = {fmin(lows.a, last.a), fmin(lows.b, last.b), fmin(lows.c, last.c)};
             if (isfinite(now.norm) && last < sizes(least)) member.save(), least = now;
         }
@@ -125,7 +128,8 @@ struct Refinement {
         now = member.read(block, rules, scaled_b);
         for (is_scaled = starts_scaled();; is_scaled = true) {
             const Ending ending = refine();
-            if (!rules.is_guarded || is_scaled || ending != Ending::CONVERGED || !trips_guard()) return ending;
+            const bool may_trip = rules.is_guarded && !is_scaled && ending == Ending::CONVERGED;
+            if (!(may_trip && trips_guard())) return ending;
         }
     }
 };
