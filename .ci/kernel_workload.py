@@ -13,7 +13,9 @@ import scipy.sparse as sp
 
 import krylovgpu as kg
 from krylovgpu import backends
-from krylovgpu.backends.kernels import Vectors
+from krylovgpu.backends.ranks import ALONE
+from krylovgpu.backends.shared.halo import Halo
+from krylovgpu.inputs.matrices import CheckedMatrix, StoredMatrix
 
 _METHODS = [kg.CG, kg.MINRES, kg.BiCGStab, kg.GMRES]
 _SMALL = (19, 15)  # more than one block of threads
@@ -83,11 +85,6 @@ def real_methods(device: str) -> None:
 
     N = kg.gallery.neumann(_SMALL)
     _steps(kg.CG(N, preconditioner=kg.Jacobi(), nullspace="constant", device=device), N)
-
-    # Only a product over several MPI ranks launches this one.
-    backend = backends.get(device)
-    positions, x, y = map(backend.adopt, (np.arange(1, 70, 2, np.int32), np.ones(35), np.zeros(70)))
-    backend.kernels(Vectors, len(x), x.dtype, sums=0).add_at(positions, x, y)
 
 
 def complex_methods(device: str) -> None:
@@ -227,6 +224,14 @@ def batches(device: str) -> None:
         _check(2 * A, batch.x[1], b[1], batch.residual[1])
 
 
+def ranks(device: str) -> None:
+    # One process stands for a rank with no neighbours, which holds the same election.
+    for A in (kg.gallery.diffusion((37, 31)), kg.gallery.convection(7)):
+        csr = StoredMatrix("A", A).to_csr(backends.get("cpu"))
+        rows = CheckedMatrix(csr.with_halos(Halo.of_size(ALONE, csr.n)), "cpu")
+        _steps(kg.GMRES(rows, preconditioner=kg.AMG(coarse_rows=100), device=device), A)
+
+
 def graphs(device: str) -> None:
     A = kg.gallery.diffusion(_SMALL)
     for method in _METHODS:
@@ -251,6 +256,7 @@ PARTS: dict[str, Callable[[str], None]] = {
         guard,
         sequences,
         batches,
+        ranks,
         graphs,
     ]
 }

@@ -1,11 +1,9 @@
 """Thousands of small systems in one call, beside JAX and PyTorch on a GPU and SciPy on the CPU.
 
-`python -m benchmarks.batches` runs it alone, on each device there is. A peer that is not installed
-for the GPU is left out.
+A peer that is not installed for the GPU is left out.
 """
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -16,7 +14,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import cg
 
 import krylovgpu as kg
-from benchmarks.formatting import Row, milliseconds, table
+from benchmarks.formatting import Row, milliseconds
 from benchmarks.systems import RTOL, to_device
 from benchmarks.timing import median_seconds
 from krylovgpu import backends
@@ -173,18 +171,3 @@ def cells(row: Row) -> dict[str, str]:
             for peer in row["peers"]
         },
     }
-
-
-def main() -> None:
-    devices = ["cuda", "cpu"] if "cuda:0" in backends.describe_devices() else ["cpu"]
-    rows = []
-    for device in devices:
-        rows += (measured := list(measure(device)))
-        print(table(list(map(cells, measured))), end="\n\n", flush=True)
-    print("Milliseconds, with the most steps of any system, and krylovgpu's speed-up.")
-    if wrong := [row["system"] for row in rows if not row["residual"] <= RTOL]:
-        sys.exit(f"krylovgpu missed the tolerance in: {wrong}")
-
-
-if __name__ == "__main__":
-    main()

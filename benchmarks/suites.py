@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import (
+    batches,
     blocks,
     direct,
     factorizations,
@@ -46,6 +47,7 @@ def available(
         "coupled": Suite(lambda _: coupled.measure(device, petsc, options.cache)),
         "auto": Suite(lambda _: auto.measure(device, options.names, options.cache)),
         "sequence": Suite(lambda _: sequence.measure(device)),
+        "batches": Suite(lambda _: batches.measure(device)),
         "direct": Suite(partial(direct.measure, device), direct.SYSTEMS),
         "jacobi": solves("jacobi"),
         "factors": (on_gpu or petsc) and solves("factors"),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks import (
+    batches,
     blocks,
     direct,
     factorizations,
@@ -32,6 +33,7 @@ def render(report: dict[str, Any]) -> str:
         "multigrid": _multigrid,
         "auto": auto.cells,
         "sequence": sequence.cells,
+        "batches": batches.cells,
         "direct": direct.cells,
         "growth": _growth,
         "blocks": blocks.cells,

@@ -231,6 +231,33 @@ class Strength:
     ) -> None: ...
 
 
+class Rounds:
+    def nominate(self, first: int, keys: Array) -> None: ...
+    def look_around(
+        self, indptr: Array, indices: Array, connections: Array, keys: Array, nearby: Array
+    ) -> None: ...
+    def decide(
+        self,
+        indptr: Array,
+        indices: Array,
+        connections: Array,
+        nearby: Array,
+        keys: Array,
+        undecided: Array,
+    ) -> None: ...
+    def join(
+        self,
+        indptr: Array,
+        indices: Array,
+        connections: Array,
+        least_connection: int,
+        own: int,
+        below: int,
+        roots: Array,
+        out: Array,
+    ) -> None: ...
+
+
 class Prolongation:
     def orthonormalize(
         self,

@@ -12,12 +12,12 @@ from krylovgpu.inputs.properties import asymmetry_tolerance, zero_pivot
 from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners import Jacobi
 from krylovgpu.solvers import BY_NAME, Krylov
-from krylovgpu.solvers.driver import criteria, refinement
+from krylovgpu.solvers.driver import criteria, iteration, refinement
 from krylovgpu.solvers.driver.limits import GUARD, Limits
-from krylovgpu.solvers.driver.true_residual import MOST_ROUNDING
+from krylovgpu.solvers.driver.true_residual import MOST_ROUNDING, rounding_level
+from krylovgpu.solvers.methods import bicgstab
 
 _NAMES = {BY_NAME[name]: name for name in WORK_VECTORS}
-_MOST_FRUITLESS_BREAKDOWNS = {"cg": 3, "bicgstab": 30, "gmres": 3}
 _MOST_STEPS = 2**62
 _SUPPORTED = "solve_batch takes CG, BiCGStab and GMRES, with Jacobi() or no preconditioner"
 _DEFAULT, _WITHOUT_DIAGONAL = Krylov("bicgstab", Jacobi()), Krylov("gmres")
@@ -67,13 +67,15 @@ def rules_of(solver: Krylov, n: int, dtype: DType, given: DType) -> Rules:
         checks_hermitian=solver.solver._needs_hermitian and solver.check,
         asymmetry=asymmetry_tolerance(given),
         eps=eps,
-        rounding=eps + 3 * float(np.finfo(float).eps),
+        rounding=rounding_level(dtype),
         most_rounding=MOST_ROUNDING,
         guard=float(GUARD),
-        loose_tolerance=criteria._LOOSE_TOLERANCE,
-        within_luck=float(criteria._WITHIN_LUCK),
-        gain_after_missed_target=refinement._GAIN_AFTER_MISSED_TARGET,
-        gain_otherwise=refinement._GAIN_OTHERWISE,
-        most_fruitless_runs=refinement._MOST_FRUITLESS_RUNS,
-        most_fruitless_breakdowns=_MOST_FRUITLESS_BREAKDOWNS[method],
+        loose_tolerance=criteria.LOOSE_TOLERANCE,
+        within_luck=float(criteria.WITHIN_LUCK),
+        gain_after_missed_target=refinement.GAIN_AFTER_MISSED_TARGET,
+        gain_otherwise=refinement.GAIN_OTHERWISE,
+        most_fruitless_runs=refinement.MOST_FRUITLESS_RUNS,
+        most_fruitless_breakdowns=(
+            bicgstab if method == "bicgstab" else iteration
+        ).MOST_FRUITLESS_BREAKDOWNS,
     )

@@ -17,7 +17,7 @@ FAMILIES = {
     if family.__module__ == kernels.__name__
 }
 CUDA_ONLY = {"flag_non_finite"}  # the CPU's finite test is written with NumPy
-CPU_HELPERS = {"chunk_dots"}
+CPU_HELPERS = {"chunk_dots", "priority"}
 
 
 def in_python(function):

@@ -37,7 +37,7 @@ def run_on_ranks(count, *arguments):
     ("count", "marks"),
     [
         *((count, "not gpu") for count in (1, 2, 3, 4)),
-        pytest.param(2, "gpu", marks=pytest.mark.gpu),
+        *(pytest.param(count, "gpu", marks=pytest.mark.gpu) for count in (2, 4)),
     ],
 )
 def test_on_ranks(count, marks):
@@ -48,3 +48,9 @@ def test_on_ranks(count, marks):
 
 def test_the_example():
     assert "converged" in run_on_ranks(2, "examples/distributed_poisson.py", "20")
+
+
+def test_multigrid_on_eight_ranks():
+    chosen = ["-k", "(shuffled and empty) or memory", "-m", "not gpu", "-p", "no:cacheprovider"]
+    file = Path(__file__).parent / "on_ranks" / "test_multigrid.py"
+    assert run_on_ranks(8, "-m", "pytest", "-qx", *chosen, file).count(" passed") == 8

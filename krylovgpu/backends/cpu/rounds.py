@@ -7,7 +7,7 @@ import numpy as np
 
 from krylovgpu.backends.arrays import Array
 from krylovgpu.backends.cpu.common import entries
-from krylovgpu.backends.cpu.strength import MUTUAL, OUT, _priority
+from krylovgpu.backends.cpu.strength import MUTUAL, OUT, priority
 from krylovgpu.backends.cpu.threads import Rows, inlined, serial
 
 ROOT = 2**32 - 1
@@ -17,7 +17,7 @@ ROOT = 2**32 - 1
 def nominate(rows: Rows, first: int, keys: Array) -> None:
     """Keys by the nodes' global numbers, which start at `first`."""
     for i in range(*rows):
-        keys[i] = OUT if keys[i] == OUT else _priority(first + i)
+        keys[i] = OUT if keys[i] == OUT else priority(first + i)
 
 
 @inlined

@@ -95,7 +95,7 @@ def weigh_rows(
 
 
 @inlined
-def _priority(node: int) -> int:
+def priority(node: int) -> int:
     """A hash that is one to one, so that no two nodes tie."""
     for _ in range(2):
         node = (node + 1) * 0x2C1B3C6D & 0x7FFFFFFF
@@ -129,4 +129,4 @@ def grade_connections(
             grade = 1 + int(min(126.0, max(0.0, size * to_grade + 0.5)))
             connections[k] = connection = is_strong * (grade + MUTUAL * is_mutual)
             best = max(best, connection)
-        keys[i] = _priority(i) if best >= MUTUAL else OUT
+        keys[i] = priority(i) if best >= MUTUAL else OUT

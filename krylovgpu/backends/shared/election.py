@@ -7,37 +7,11 @@ drops out if a root is. That is the outcome of taking the nodes one at a time, b
 import numpy as np
 
 from krylovgpu.backends.arrays import Array, Csr
+from krylovgpu.backends.kernels import Rounds
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.shared import products
 
 _ROOT, _MUTUAL = 2**32 - 1, 128
-
-
-class Rounds:
-    def nominate(self, first: int, keys: Array) -> None: ...
-    def look_around(
-        self, indptr: Array, indices: Array, connections: Array, keys: Array, nearby: Array
-    ) -> None: ...
-    def decide(
-        self,
-        indptr: Array,
-        indices: Array,
-        connections: Array,
-        nearby: Array,
-        keys: Array,
-        undecided: Array,
-    ) -> None: ...
-    def join(
-        self,
-        indptr: Array,
-        indices: Array,
-        connections: Array,
-        least_connection: int,
-        own: int,
-        below: int,
-        roots: Array,
-        out: Array,
-    ) -> None: ...
 
 
 def elect(

@@ -15,9 +15,9 @@ from krylovgpu.solvers.driver.setup import Setup
 from krylovgpu.solvers.driver.true_residual import Reading
 
 # Rounding errors vary, so a residual that is this close to the tolerance may yet fall below it.
-_WITHIN_LUCK = 30
+WITHIN_LUCK = 30
 # Above it, GUARD times the tolerance would pass an x that is all wrong.
-_LOOSE_TOLERANCE = 1e-6
+LOOSE_TOLERANCE = 1e-6
 
 
 class Start(NamedTuple):
@@ -61,7 +61,7 @@ class Unscaled:
 
     def trips_guard(self, norm: float, scaled: float) -> bool:
         """Whether a residual that meets this criterion does so only by hiding some rows."""
-        reached = max(norm / self.b_norm, _LOOSE_TOLERANCE)
+        reached = max(norm / self.b_norm, LOOSE_TOLERANCE)
         return not scaled <= max(self.tol, GUARD * min(self.tol, reached))
 
     def is_lost_in_rounding(self) -> bool:
@@ -103,7 +103,7 @@ class Scaled(Unscaled):
             return None
         if not self._both or norm <= tolerance:
             return Status.CONVERGED
-        return Status.STAGNATED if kept_norm <= tolerance < norm / _WITHIN_LUCK else None
+        return Status.STAGNATED if kept_norm <= tolerance < norm / WITHIN_LUCK else None
 
     def start(self, reading: Reading, misses: int) -> Start:
         setup, vector, (scaled, norm, _) = self.setup, self._kept, reading.sizes

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from krylovgpu.backends.arrays import Array
 from krylovgpu.solvers.driver.workspace import Workspace
 
+MOST_FRUITLESS_BREAKDOWNS = 3  # in a row, before a solve is given up
+
 
 class Iteration(ABC):
     """Solves ``A d = r`` from ``d = 0``, for an `r` whose norm is near 1.
@@ -41,4 +43,4 @@ class Method(NamedTuple):
     takes_blocks: bool = False  # `start` and `correction` then ignore their arguments
     # Going over to a Schur complement may raise the residual once, which some methods must not do.
     may_reduce: bool = False
-    most_fruitless_breakdowns: int = 3  # in a row, before the solve is given up
+    most_fruitless_breakdowns: int = MOST_FRUITLESS_BREAKDOWNS

@@ -28,9 +28,9 @@ _FATAL = {
     Outcome.NON_FINITE: Status.NON_FINITE,
 }
 # A run is fruitless unless it cuts the best residual by this factor.
-_GAIN_AFTER_MISSED_TARGET = 0.9
-_GAIN_OTHERWISE = 1 - 1e-5
-_MOST_FRUITLESS_RUNS = 3  # in a row
+GAIN_AFTER_MISSED_TARGET = 0.9
+GAIN_OTHERWISE = 1 - 1e-5
+MOST_FRUITLESS_RUNS = 3  # in a row
 _NEEDING_NO_DIAGNOSIS = (Status.CONVERGED, Status.STOPPED, Status.INCONSISTENT)
 
 _HIDDEN_ROWS = (
@@ -170,7 +170,7 @@ class Refinement:
             reading = criterion.read(x)
             if math.isfinite(reading.norm):
                 self.history[-1] = self._relative(reading)
-            gain = _GAIN_AFTER_MISSED_TARGET if outcome is Outcome.TARGET else _GAIN_OTHERWISE
+            gain = GAIN_AFTER_MISSED_TARGET if outcome is Outcome.TARGET else GAIN_OTHERWISE
             has_gained = any(
                 size < gain * low for size, low in zip(reading.sizes, lows, strict=True)
             )
@@ -213,7 +213,7 @@ class Refinement:
             never_worse = self._limits.never_worse or len(self.history) <= self._limits.maxiter
             return Status.MAX_ITERATIONS, not (is_worse and never_worse)
         breakdowns = fruitless.count(Outcome.BREAKDOWN)
-        if len(fruitless) - breakdowns >= _MOST_FRUITLESS_RUNS:
+        if len(fruitless) - breakdowns >= MOST_FRUITLESS_RUNS:
             return Status.STAGNATED, False
         if breakdowns >= self._setup.method.most_fruitless_breakdowns:
             return Status.BREAKDOWN, False

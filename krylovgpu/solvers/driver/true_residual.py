@@ -18,6 +18,11 @@ from krylovgpu.solvers.driver.norms import TwoNorm, rescaling
 MOST_ROUNDING = 1e-2
 
 
+def rounding_level(dtype: DType) -> float:
+    """x is rounded to its value type, and the sums in ``b − A x`` to double precision."""
+    return float(np.finfo(dtype).eps) + 3 * float(np.finfo(float).eps)
+
+
 class Reading(NamedTuple):
     """A run has gained if any of its `sizes` has fallen; the best iterate has the least."""
 
@@ -51,8 +56,7 @@ class TrueResidual:
         if nullspace:
             self._shares = backend.vector_block(len(nullspace), 1, wide)
             self.project = nullspace.projection(wide).bind(shares=self._shares)
-        # x is rounded to its value type, and the sums in b − A x to double precision.
-        self._rounding = float(np.finfo(dtype).eps) + 3 * float(np.finfo(float).eps)
+        self._rounding = rounding_level(dtype)
 
     def advance(self, x: Array, factor: float, d: Array, out: Array) -> Array:
         """``out = x + factor · d``, without its part in the null space, within the value type."""

@@ -12,6 +12,8 @@ from krylovgpu.solvers.driver.iteration import Iteration, Method
 from krylovgpu.solvers.driver.solver import Solver
 from krylovgpu.solvers.driver.workspace import Workspace
 
+MOST_FRUITLESS_BREAKDOWNS = 30
+
 
 class _Iteration(Iteration):
     def __init__(self, space: Workspace) -> None:
@@ -70,4 +72,9 @@ class BiCGStab(Solver):
 
     def _method(self) -> Method:
         # The residual swings widely, so being high at a breakdown says little.
-        return Method(_Iteration, takes_blocks=True, may_reduce=True, most_fruitless_breakdowns=30)
+        return Method(
+            _Iteration,
+            takes_blocks=True,
+            may_reduce=True,
+            most_fruitless_breakdowns=MOST_FRUITLESS_BREAKDOWNS,
+        )

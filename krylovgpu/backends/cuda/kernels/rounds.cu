@@ -5,7 +5,8 @@
 
 constexpr unsigned ROOT = ~0u;
 
-#define GRAPH PATTERN, const Connection* __restrict__ connections
+#define GRAPH \
+    const int* __restrict__ indptr, const int* __restrict__ indices, const Connection* __restrict__ connections
 
 ROW_KERNEL(nominate, Index first, unsigned* __restrict__ keys) {
     FOR_EACH_ROW(row) {
