@@ -27,9 +27,8 @@ class Jax:
             if isinstance(array, self.jax.core.Tracer):
                 raise InputError(
                     f"{name} is being traced by jax.jit, grad or vmap, so it has no values. Call "
-                    "krylovgpu outside the transformation, or through jax.pure_callback. Under "
-                    "grad, that callback must be the solve of jax.lax.custom_linear_solve; "
-                    "docs/interoperability.md has a function that works under all three."
+                    "this outside the transformation, or through jax.pure_callback; or use "
+                    "krylovgpu.jax.solve, which works under all three."
                 )
             if array.is_deleted():
                 raise InputError(f"{name} has been deleted, or donated to a jitted function")

@@ -58,8 +58,8 @@ class Torch:
             return tensor
         if self.torch.is_grad_enabled():
             raise InputError(
-                f"{name} requires a gradient, which would be lost: krylovgpu is not "
+                f"{name} requires a gradient, which would be lost: this call is not "
                 "differentiable. Detach the tensor, or call under torch.no_grad(). For gradients, "
-                "docs/interoperability.md has a torch.autograd.Function."
+                "use krylovgpu.torch.solve."
             )
         return tensor.detach()
