@@ -7,6 +7,8 @@ from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from krylovgpu.errors import InputError, KrylovError
 from krylovgpu.gradients.arguments import AnySolver, OnFailure, check_arguments, check_entries
 from krylovgpu.gradients.assembly import Pattern
@@ -73,10 +75,8 @@ def solve(
             f"A has n_batch={A.n_batch} and n_dense={A.n_dense}; both must be 0. For a batch of "
             "systems, use vmap."
         )
-    try:
-        b = jnp.asarray(b)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"b must be a dense array of numbers, not {type(b).__name__}") from error
+    if not isinstance(b, jax.Array | np.ndarray):
+        raise InputError(f"b must be a dense JAX or NumPy array, not {type(b).__name__}")
     check_arguments(A.shape, b.shape, solver, on_failure)
     is_value = solver is None or isinstance(solver, Krylov)
     compiled = _compiled_for_method(solver) if is_value else _compiled_for_built(solver)

@@ -75,7 +75,6 @@ def solve(
     if len(A) == 2 and (A[0].ndim != 2 or A[0].shape[0] != 2):
         raise InputError(f"the indices of A must have shape (2, nnz), not {tuple(A[0].shape)}")
     layout, parts = ("csr", A) if len(A) == 3 else ("coo", (A[0][0], A[0][1], A[1]))
-    check_arguments(tuple(b.shape[:1]) * 2 or (0, 0), tuple(b.shape), solver, on_failure)
     return _solve_parts(layout, *parts, b, _NO_SOLVER if solver is None else id(solver), on_failure)
 
 
@@ -89,13 +88,16 @@ def _solve_sparse(A: Tensor, b: Tensor, solver: AnySolver, on_failure: str) -> T
 def _solve_parts(
     layout: str, first: Tensor, second: Tensor, values: Tensor, b: Tensor, key: int, on_failure: str
 ) -> Tensor:
-    """The caller holds the solver whose `id` is `key`. The compiler would not pass the object."""
-    check_entries(layout, b.shape[0], *(tuple(each.shape) for each in (values, first, second)))
+    """The compiler passes no objects, so `key` is the `id` of the solver that `solve` holds."""
+    solver = None if key == _NO_SOLVER else ctypes.cast(key, ctypes.py_object).value
+    n = b.shape[0] if b.ndim else 1
+    check_arguments((n, n), tuple(b.shape), solver, on_failure)
+    check_entries(layout, n, *(tuple(each.shape) for each in (values, first, second)))
     devices = {each.device for each in (first, second, values, b)}
     if len(devices) > 1:
         raise InputError(f"A and b must be on one device, not on {sorted(map(str, devices))}")
-    if key != _NO_SOLVER:
-        _SOLVERS[key] = ctypes.cast(key, ctypes.py_object).value
+    if solver is not None:
+        _SOLVERS[key] = solver
     dtype = _value_type(torch.promote_types(values.dtype, b.dtype))
     values = values.to(dtype if values.is_complex() else dtype.to_real())
     block = (b if b.ndim == 2 else b.unsqueeze(1)).to(dtype)

@@ -16,8 +16,8 @@ EXAMPLES = sorted(
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
 def test_example_runs_and_is_listed_in_the_docs(script, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    if "import skfem" in script.read_text("utf-8"):
-        pytest.importorskip("skfem")
+    for optional in re.findall(r"(?m)^import (skfem|torch)$", script.read_text("utf-8")):
+        pytest.importorskip(optional)
     runpy.run_path(str(script), run_name="__main__")
     drawn = re.findall(r"It draws\s+(\w+\.png)", script.read_text("utf-8"))
     assert [file.name for file in tmp_path.iterdir()] == drawn

@@ -21,12 +21,13 @@ _DENSE_IS_COSTLY_FROM_ROWS = 2000
 def take_apart(A: torch.Tensor) -> tuple[str, torch.Tensor, torch.Tensor, torch.Tensor]:
     """The layout, the two arrays of indices, and the values with their way back to `A`."""
     layout = str(A.layout).removeprefix("torch.sparse_")
-    if layout not in ("csr", "csc", "coo") or A.dense_dim():
+    if layout not in ("csr", "csc", "coo"):
         raise InputError(
-            f"A has the layout {A.layout} with {A.dense_dim()} dense dimensions; it must be CSR, "
-            "CSC or COO with none. Convert it, as with A.to_sparse_csr()."
+            f"A has the layout {A.layout}; it must be CSR, CSC or COO, as from A.to_sparse_csr()"
         )
     if layout == "coo":
+        if A.dense_dim():
+            raise InputError("A has a dense dimension; both of its dimensions must be sparse")
         A = A.coalesce()
         rows, columns = A.indices()
         return layout, rows, columns, _Gather.apply(A, layout, rows, columns, True)

@@ -14,7 +14,7 @@ B, G = (random_values(N, "float64", seed) for seed in (1, 2))
 
 
 class Framework:
-    """A pattern is a SciPy matrix in CSR, CSC or COO, whose entries are taken as they are stored."""
+    """A pattern is a SciPy matrix in CSR, CSC or COO, with its entries as they are stored."""
 
     def solve(self, A, b, solver=None, **keywords):
         return self.host(self.function(A, solver, **keywords)(self.array(A.data), self.array(b)))
@@ -45,6 +45,8 @@ class Torch(Framework, TorchOn):
 
     def matrix_of(self, A):
         build, indices = getattr(self.torch, f"sparse_{A.format}_tensor"), self.indices(A)
+        if A.format == "csr" and A.dtype.kind == "c":  # for which PyTorch refuses gradients
+            return lambda values: (*indices, values)
         return lambda values: build(*indices, values, A.shape, check_invariants=False)
 
     def host(self, tensor):

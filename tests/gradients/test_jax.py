@@ -5,7 +5,6 @@ import pytest
 
 import krylovgpu as kg
 from tests.gradients.support import GENERAL, SYMMETRIC, B, G, Jax, N, assert_derivatives, scrambled
-from tests.inputs.test_foreign_streams import slow_jax_identity
 from tests.support import assert_close, dominant, random_values, residual, tridiagonal
 
 jax = pytest.importorskip("jax")
@@ -56,7 +55,9 @@ def test_transformations_under_jit(jax64, device, is_built):
 
 def test_vmap_over_matrices_with_different_patterns(jax64):
     dense = np.stack([GENERAL.toarray(), tridiagonal(N).toarray()])
-    batch = jax64.sparse.BCOO.fromdense(jax64.array(dense), n_batch=1)
+    batch = jax.jit(jax64.sparse.BCOO.fromdense, static_argnames=["nse", "n_batch"])(
+        dense, nse=GENERAL.nnz, n_batch=1
+    )
     x = jax.vmap(jax64.module.solve, (0, None))(batch, jax64.array(B))
     assert_close(jax64.host(x), np.linalg.solve(dense, B), 1e-6)
     with pytest.raises(kg.InputError, match=r"n_batch=1.*vmap"):
@@ -111,9 +112,13 @@ def test_calls_outside_jit_compile_once(jax64, caplog):
 @pytest.mark.gpu
 def test_input_that_the_stream_has_yet_to_write():
     library, A = Jax("cuda"), tridiagonal(100_000, -1, 4, -1).astype("float32")
-    b, delayed = random_values(100_000, "float32"), slow_jax_identity(library)
+    b, identity = random_values(100_000, "float32"), library.array(np.eye(4096, dtype="float32"))
     solve = library.function(A, kg.CG(A, device="cuda"))
-    late = jax.jit(lambda values, b: solve(values, delayed(b)))
+
+    @jax.jit
+    def late(values, b, identity):
+        return solve(values, b * jnp.linalg.matrix_power(identity, 2**24 - 1)[0, 0])
+
     for scale in (1, 2, 3):  # XLA records its command buffers at a later call
-        x = late(library.array(scale * A.data), library.array(b / scale))
+        x = late(library.array(scale * A.data), library.array(b / scale), identity)
         assert residual(scale * A, library.host(x), b / scale) <= 1e-4

@@ -44,8 +44,11 @@ def assert_same(pytorch, ours, expected):
         assert_close(pytorch.host(one), pytorch.host(other), 1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "parts"])
+@pytest.mark.parametrize(
+    ("layout", "dtype"),
+    [(layout, "float64") for layout in ("csr", "csc", "coo", "parts")]
+    + [(layout, "complex128") for layout in ("coo", "parts")],
+)
 def test_gradcheck(pytorch, layout, dtype):
     A = dominant(5, dtype, hermitian=False)
     A = A.asformat(layout) if layout in ("csr", "csc") else scrambled(A)
@@ -75,6 +78,16 @@ def test_a_large_sparse_leaf_gets_a_sparse_gradient_twice_over(pytorch, layout):
     rows, columns = gradient.indices()
     assert len(rows) == LARGE.nnz
     assert_same(pytorch, gradient.values(), -2 * x[rows] * x[columns])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_a_complex_sparse_leaf(pytorch, layout):
+    A, g = dominant(N, "complex128", hermitian=False), random_values(N, "complex128")
+    leaf, (b,) = pytorch.matrix(A, layout).requires_grad_(), leaves(pytorch, B)
+    x = pytorch.module.solve(leaf, b)
+    x.backward(pytorch.array(g))
+    of_values = pytorch.host(leaf.grad.to_dense())[A.tocoo().coords]
+    assert_derivatives(A, B, g, pytorch.host(x), [of_values, pytorch.host(b.grad)])
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
