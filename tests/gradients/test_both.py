@@ -1,6 +1,7 @@
 """What PyTorch and JAX must both get right, against dense solves."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
 import krylovgpu as kg
+from krylovgpu import backends
 from krylovgpu.gradients.cache import MOST_KEPT
 from krylovgpu.solvers import Solver
 from tests.gradients.support import (
@@ -188,6 +190,27 @@ def test_only_the_last_few_set_ups_are_kept(framework):
     assert solvers() - before == MOST_KEPT
     framework.module.clear_cache()
     assert solvers() == before
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_training_loop_holds_flat_memory(framework, device, is_built):
+    A, b, method = tridiagonal(20_000, -1, 40, -1), np.ones(20_000), kg.Krylov("cg", kg.Jacobi())
+    solve = framework.function(A, method.build(A, device) if is_built else method)
+
+    def held_after(steps):
+        for step in range(steps):
+            framework.vjp(solve, (1 + step) * A.data, b)[1](b)
+        gc.collect()
+        pool = backends.get(device).xp.get_default_memory_pool() if device == "cuda" else None
+        return tracemalloc.get_traced_memory()[0] + (pool.used_bytes() if pool else 0)
+
+    held_after(2)
+    tracemalloc.start()
+    try:
+        before = held_after(3)
+        assert held_after(15) - before < b.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("layout", ["csr", "coo"])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from krylovgpu import backends
 from krylovgpu.backends.protocol import Backend
 
 
@@ -27,10 +28,10 @@ def on_stream(backend: Backend, address: Callable[[], int]) -> Iterator[None]:
             yield
     else:
         # A stream is entered on its own device, and `active` must end by waiting for that stream.
-        with backend.active(), _wrapped(backend, address()), backend.active():
+        with backend.active(), _wrapped(backend.name, address()), backend.active():
             yield
 
 
 @cache
-def _wrapped(backend: Any, address: int) -> Any:
-    return backend.xp.cuda.Stream.from_external(_Stream(address))
+def _wrapped(device: str, address: int) -> Any:
+    return backends.get(device).xp.cuda.Stream.from_external(_Stream(address))
