@@ -5,7 +5,6 @@ Each pass brings new values, as a training step does, and gives the gradients in
 
 import itertools
 import os
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -15,15 +14,13 @@ import numpy as np
 
 import krylovgpu as kg
 from benchmarks import systems
-from benchmarks.formatting import Row, milliseconds, table
+from benchmarks.formatting import Row, milliseconds
 from benchmarks.timing import median_seconds
-from krylovgpu import backends
 
 SYSTEMS = {"cuda": ["d5-1000"], "cpu": ["d5-250"]}
 HAS_FRAMEWORKS = all(map(find_spec, ["torch", "jax"]))
 _METHOD = kg.Krylov("cg", kg.AMG(), rtol=systems.RTOL)
 _SCALES = (1.5, 1.0)  # of A, in turn
-_MOST_SOLVES, _LEAST_SPEED_UP = 2.3, 10  # the targets on a GPU
 
 Step = Callable[[float], Any]  # from a scale to the gradients in the values and in b
 
@@ -131,17 +128,3 @@ def _jax_step(solver: Any, A: Any, b: Any, weights: Any) -> Step:
     values = {scale: jax.device_put(scale * A.data) for scale in _SCALES}
     gradient = jax.jit(jax.grad(loss, argnums=(0, 1)))
     return lambda scale: jax.block_until_ready(gradient(values[scale], *rest))
-
-
-def main() -> None:
-    device = "cuda" if "cuda:0" in backends.describe_devices() else "cpu"
-    rows = list(measure(device, systems.build(SYSTEMS[device])))
-    print(table([cells(row) for row in rows]))
-    for row in rows:
-        limit = min(_MOST_SOLVES * row["plain_seconds"], row["peer"]["seconds"] / _LEAST_SPEED_UP)
-        if not row["residual"] <= systems.RTOL or (device == "cuda" and row["seconds"] > limit):
-            sys.exit(f"{row['method']} missed the tolerance or a target: {row}")
-
-
-if __name__ == "__main__":
-    main()

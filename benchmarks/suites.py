@@ -10,6 +10,7 @@ from benchmarks import (
     blocks,
     direct,
     factorizations,
+    gradients,
     limits,
     multigrid,
     plans,
@@ -48,6 +49,8 @@ def available(
         "auto": Suite(lambda _: auto.measure(device, options.names, options.cache)),
         "sequence": Suite(lambda _: sequence.measure(device)),
         "batches": Suite(lambda _: batches.measure(device)),
+        "gradients": gradients.HAS_FRAMEWORKS
+        and Suite(partial(gradients.measure, device), gradients.SYSTEMS[device]),
         "direct": Suite(partial(direct.measure, device), direct.SYSTEMS),
         "jacobi": solves("jacobi"),
         "factors": (on_gpu or petsc) and solves("factors"),

@@ -91,8 +91,8 @@ Tridiagonal
     (stride=1) .stride
 AMG
     (near_nullspace=None, block_size=None, *, smoother='auto', sweeps=None, precision='auto',
-        coarse_rows=500, cycle='auto', strength=0.3, interleaved='auto')
-    .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
+        coarse_rows=500, cycle='auto', strength=0.3, interleaved='auto', per_rank=False)
+    .per_rank .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
     .cycle smoother=auto smoother=chebyshev smoother=l1_jacobi cycle=auto cycle=V cycle=W
 from_pyamg()
     .smoother .sweeps .precision .coarse_rows .cycle
@@ -127,7 +127,7 @@ ILU0.build() BlockILU0.build() IC0.build() BlockIC0.build() ILUT.build() LU.buil
 AMG.build() from_pyamg().build()
     .levels .operator_complexity
 rigid_body_modes
-    (coordinates, *, interleaved=True)
+    (coordinates, *, interleaved=True, centre=None)
 TriangularPlan
     (T, lower=True, unit_diagonal=False, transpose='N', method='auto', device='auto')
     .solve(b) .update(T) .levels .shape .dtype .device

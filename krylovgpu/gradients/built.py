@@ -83,8 +83,8 @@ def _checks(solver: Solver | Auto) -> bool:
 
 def _held_by(solver: Solver | Auto) -> Csr:
     """It may be the solver's own storage, which an update overwrites."""
-    A = solver._A if isinstance(solver, Auto) else solver._system().local
-    if not isinstance(A, Csr) or (isinstance(solver, Solver) and solver._shared):
+    A = solver._A if isinstance(solver, Auto) else solver._system()
+    if not isinstance(A, Csr) or A.halo:
         raise InputError(
             "solver was built on a LinearOperator or a DistributedMatrix; for gradients, build it "
             "on a stored matrix with the pattern of A"

@@ -10,7 +10,7 @@ from krylovgpu.auto import Auto
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import ConvergenceWarning, KrylovError
-from krylovgpu.inputs.properties import first_asymmetric_entry
+from krylovgpu.inputs import properties
 from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.result import Result, Status
 from krylovgpu.solvers import Solver
@@ -69,7 +69,7 @@ def judge_symmetry(backend: Backend, csr: Csr, needs_hermitian: bool) -> tuple[C
     """`csr`, marked if a method that needs symmetry is to take it; and whether it is Hermitian."""
     if not (needs_hermitian and csr.nnz):
         return csr, False
-    is_hermitian = first_asymmetric_entry(backend, csr) is None
+    is_hermitian = properties.is_hermitian(backend, csr)
     is_near = is_hermitian or backend.first_asymmetry(csr, _NEARLY_HERMITIAN) is None
     return replace(csr, found_hermitian=is_near), is_hermitian
 
