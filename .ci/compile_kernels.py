@@ -4,14 +4,12 @@ import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from cuda.bindings import nvrtc
-
 from krylovgpu.backends.arrays import VALUE_TYPES, DType
 from krylovgpu.backends.batch import WORK_VECTORS
-from krylovgpu.backends.cuda import batch_layout, sources
+from krylovgpu.backends.cuda import batch_layout, compiler, sources
 
 # The oldest GPUs that CUDA 13 supports, and the H100.
-ARCHITECTURES = ["sm_75", "sm_90"]
+ARCHITECTURES = [75, 90]
 # A file is built with every combination of the switches that it mentions.
 SWITCHES = {
     "VECTOR": ["T", "Wide"],
@@ -31,7 +29,7 @@ SWITCHES = {
 # For batches: the threads of a block, its parts in shared memory, and whether the values are wide.
 BATCH_SHAPES = [(32, 4, False), (512, 0, True)]
 
-Build = tuple[str, DType, dict[str, object], str]
+Build = tuple[str, DType, dict[str, object], int]
 
 
 def builds() -> list[Build]:
@@ -56,15 +54,10 @@ def builds() -> list[Build]:
 def complaint(build: Build) -> str:
     """The compiler's errors and warnings."""
     family, dtype, defines, architecture = build
-    code = sources.source(family, dtype, **defines).encode("ascii")
-    options = [option.encode() for option in (*sources.OPTIONS, f"-arch={architecture}")]
-    _, program = nvrtc.nvrtcCreateProgram(code, family.encode(), 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(program)
-    text = log.decode().strip("\0 \n")
-    return f"{build}: {status.name}\n{text}" if text or status else ""
+    code, text = compiler.compile_now(
+        compiler.Build(sources.source(family, dtype, **defines), architecture)
+    )
+    return f"{build}:\n{text}" if text or not code else ""
 
 
 if __name__ == "__main__":

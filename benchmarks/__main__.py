@@ -38,6 +38,11 @@ def argument_parser() -> argparse.ArgumentParser:
         "--petsc", type=Path, help="an environment with petsc4py, a peer on the CPU"
     )
     parser.add_argument("--matrices", type=Path, help="a folder of real matrices and an index.csv")
+    parser.add_argument(
+        "--earlier",
+        type=Path,
+        help="a checkout of the first release, to compare the cold start with",
+    )
     group = parser.add_argument_group("the suites applications and auto")
     group.add_argument(
         "--hypre", type=Path, metavar="LIBRARY", help="hypre's shared library, a peer"
@@ -62,7 +67,9 @@ def main() -> None:
     options = Options(
         arguments.systems, arguments.cache, arguments.hypre and arguments.hypre.absolute()
     )
-    available = suites.available(device, arguments.petsc, arguments.matrices, options)
+    available = suites.available(
+        device, arguments.petsc, arguments.matrices, options, arguments.earlier
+    )
     if missing := [name for name in arguments.suites or [] if name not in available]:
         parser.error(f"{', '.join(missing)}: not for {device}, or in need of --petsc or --matrices")
     chosen = {name: available[name] for name in arguments.suites or available}

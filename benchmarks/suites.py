@@ -36,7 +36,11 @@ class Suite(NamedTuple):
 
 
 def available(
-    device: str, petsc: Path | None, folder: Path | None, options: contest.Options
+    device: str,
+    petsc: Path | None,
+    folder: Path | None,
+    options: contest.Options,
+    earlier: Path | None = None,
 ) -> dict[str, Suite]:
     def solves(suite: str) -> Suite:
         names = [case[0] for case in speed.CASES[suite, device]]
@@ -72,7 +76,7 @@ def available(
         "rank_parts": on_gpu and Suite(lambda _: rank_parts.measure()),
         "gpu_ranks": on_gpu and Suite(ranks.on_one_gpu, [ranks.ON_ONE_GPU]),
         "reading": not on_gpu and Suite(lambda _: reading.measure()),
-        "startup": Suite(partial(startup.measure, device), [startup.SYSTEM]),
+        "startup": Suite(partial(startup.measure, device, earlier), startup.SYSTEMS),
         "transfers": on_gpu and Suite(partial(transfers.measure, device), transfers.SYSTEMS),
         "scaling": Suite(lambda _: scaling.measure(device)),
         "soak": Suite(lambda _: soak.measure(device)),

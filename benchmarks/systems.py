@@ -14,6 +14,7 @@ RTOL = 1e-8
 DEFINITE = ["d7-32", "d7-64", "d7-160", "d5-1000", "d27-100", "cloud-1M"]
 
 BUILDERS: dict[str, Callable[[], Any]] = {
+    "d7-10": partial(gallery.diffusion, (10,) * 3),
     "d7-32": partial(gallery.diffusion, (32,) * 3),
     "d7-64": partial(gallery.diffusion, (64,) * 3),
     "d7-100": partial(gallery.diffusion, (100,) * 3),

@@ -92,8 +92,8 @@ Tridiagonal
 AMG
     (near_nullspace=None, block_size=None, *, smoother='auto', sweeps=None, precision='auto',
         coarse_rows=500, cycle='auto', strength=0.3, interleaved='auto', per_rank=False)
-    .per_rank .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
-    .cycle smoother=auto smoother=chebyshev smoother=l1_jacobi cycle=auto cycle=V cycle=W
+    .near_nullspace .block_size .smoother .sweeps .coarse_rows .strength .from_pyamg(ml, **)
+    .per_rank .cycle smoother=auto smoother=chebyshev smoother=l1_jacobi cycle=auto cycle=V cycle=W
 from_pyamg()
     .smoother .sweeps .precision .coarse_rows .cycle
 LU

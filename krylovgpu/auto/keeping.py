@@ -118,6 +118,7 @@ class Auto(BaseSolver):
         self._backend, self._home = choose_backend(settings["device"], given, M), given.home
         self.device, self._lock = self._backend.name, threading.RLock()
         self._chooser: Chooser | None = None
+        self._backend.expect((), given.n, self.dtype)
         with self._exclusive():
             self._A = self._read(given)
             if isinstance(self._A, Csr):

@@ -67,6 +67,15 @@ def deliver(backend: Backend, array: Array, home: str) -> Array:
         return target.adopt(array)
 
 
+def first_true(mask: Array) -> int | None:
+    if home_of(mask) == "cpu":
+        return int(mask.argmax()) if mask.any() else None
+    from krylovgpu.backends.cuda import searching
+
+    with mask.device:
+        return searching.first_true(mask)
+
+
 def limit_cpu_threads(count: int) -> None:
     """For this process from now on, unless the user has set `NUMBA_NUM_THREADS`."""
     from krylovgpu.backends.cpu.threads import limit

@@ -1,6 +1,7 @@
 """Compiled kernels on disk. The store only saves time, so no fault of the disk is an error."""
 
 import hashlib
+import os
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -33,6 +34,13 @@ class KernelStore:
             return None
         checksum, kernel = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         return kernel if checksum == hashlib.sha256(kernel).digest() else None
+
+    def is_writable(self) -> bool:
+        if self.folder is None:
+            return False
+        with suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        return os.access(self.folder, os.W_OK)
 
     def save(self, name: str, kernel: bytes, source: str = "") -> None:
         if self.folder is None:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales
 from krylovgpu.backends.batch import Batch, Figures
+from krylovgpu.backends.kernel_store import KernelStore
 from krylovgpu.errors import DeviceError
 
 Apply: TypeAlias = Callable[[Array, Array], None]  # reads the first, writes the second
@@ -237,6 +238,11 @@ class Backend(Protocol):
     def active(self) -> AbstractContextManager[None]:
         """Make this device current, turn its failures into `DeviceError`, and wait for its work."""
 
+    def expect(self, methods: tuple[str, ...], rows: int, dtype: DType) -> None:
+        """A solver and a preconditioner of these class names will run; see `ahead.py`."""
+
+    def kernel_store(self) -> KernelStore: ...
+
     def adopt(self, array: Array, dtype: DType | None = None) -> Array:
         """Any library's array as a contiguous one here; perhaps the same memory."""
 
@@ -258,6 +264,9 @@ class Backend(Protocol):
 
     def to_sparse(self, csr: Csr) -> Any:
         """A copy as this device's SciPy-like CSR object."""
+
+    def are_equal(self, *pairs: tuple[Array, Array]) -> bool:
+        """In shape and in value, though a GPU tells 0 from −0."""
 
     def is_canonical(self, csr: Csr) -> bool:
         """Whether untrusted arrays of the right types and lengths are a valid, finite `Csr`."""

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.batch import Batch, Ending, Figures
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.batched.pattern import Pattern
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.matrices import describe_entry
-from krylovgpu.inputs.vectors import Vectors, first_true
+from krylovgpu.inputs.vectors import Vectors
 from krylovgpu.result import BatchResult, Status
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import DType
 from krylovgpu.backends.batch import WORK_VECTORS, Rules
 from krylovgpu.batched.pattern import Pattern
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.properties import asymmetry_tolerance, zero_pivot
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners import Jacobi
 from krylovgpu.solvers import BY_NAME, Krylov
 from krylovgpu.solvers.driver import criteria, iteration, refinement

@@ -7,16 +7,9 @@ import typer
 
 from krylovgpu.cli.exit_codes import UNUSABLE_INPUT
 from krylovgpu.cli.experiment import plot, run
+from krylovgpu.cli.info import info
 from krylovgpu.cli.solve import solve
 from krylovgpu.errors import KrylovError
-from krylovgpu.experiments import environment
-
-
-def info() -> None:
-    """Show versions and devices, and why a GPU cannot be used."""
-    for name, fact in (environment.versions() | environment.hardware()).items():
-        print(f"{name:<15} {fact}")
-
 
 app = typer.Typer(
     help="Krylov solvers for large sparse systems, on NVIDIA GPUs and CPUs.",

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from krylovgpu import backends
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import MAX_ENTRIES
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import natural_type
-from krylovgpu.inputs.vectors import first_true
 
 
 def checked_rows(given: Any, name: str = "local_rows") -> tuple[sp.csr_array, str]:

@@ -1,11 +1,10 @@
 """From stored entries, in any order and with duplicates, to a canonical matrix."""
 
-import operator
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
@@ -24,14 +23,6 @@ class Pattern(NamedTuple):
     second: Array
 
 
-def are_equal(*pairs: tuple[Array, Array]) -> bool:
-    """For arrays on one device, which is waited for once."""
-    if any(ours.shape != theirs.shape for ours, theirs in pairs):
-        return False
-    differences = [(ours != theirs).any() for ours, theirs in pairs if ours is not theirs]
-    return not reduce(operator.or_, differences, False)
-
-
 class Assembly:
     """The analysis of a pattern, after which new values need no sort and no search."""
 
@@ -43,7 +34,7 @@ class Assembly:
         keys = rows.astype(np.int64) * n + columns
         self._order = self._starts = None
         self._sums: list[tuple[Array, int]] = []
-        if len(keys) < len(pattern.second) or (keys[1:] <= keys[:-1]).any():
+        if len(keys) < len(pattern.second) or first_true(keys[1:] <= keys[:-1]) is not None:
             order = xp.argsort(keys, kind="stable")
             self._order, keys = stored[order], keys[order]
             keys = self._plan_sums(keys)
@@ -55,7 +46,7 @@ class Assembly:
         return (
             backend is self.backend
             and pattern[:3] == ours[:3]
-            and are_equal((ours.first, pattern.first), (ours.second, pattern.second))
+            and backend.are_equal((ours.first, pattern.first), (ours.second, pattern.second))
         )
 
     def matrix(self, values: Array) -> CheckedMatrix:

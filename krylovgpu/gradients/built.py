@@ -9,7 +9,7 @@ from krylovgpu.auto import Auto
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
-from krylovgpu.gradients.assembly import Assembly, Pattern, are_equal
+from krylovgpu.gradients.assembly import Assembly, Pattern
 from krylovgpu.gradients.task import Task, judge_symmetry
 from krylovgpu.inputs.matrices import CheckedMatrix
 from krylovgpu.result import Result
@@ -65,7 +65,7 @@ def solve_with(
             new = matrix.on_pattern(backend, held)
         new, is_hermitian = judge_symmetry(backend, new, needs_hermitian(solver))
         pairs = (held.indptr, new.indptr), (held.indices, new.indices), (held.values, new.values)
-        if not are_equal(*pairs):
+        if not backend.are_equal(*pairs):
             before_update(held)
             solver.update(CheckedMatrix(replace(new, block_hint=held.block_hint), backend.name))
     return task.solve(solver, b, is_hermitian)

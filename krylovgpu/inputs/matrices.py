@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from krylovgpu import backends
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import SharedMatrix, ranks_of
@@ -17,7 +18,7 @@ from krylovgpu.inputs.foreign import library_of
 from krylovgpu.inputs.foreign.library import SparseArrays
 from krylovgpu.inputs.options import natural_type, refuse_complex
 from krylovgpu.inputs.properties import global_numbers
-from krylovgpu.inputs.vectors import as_array, first_non_finite, first_true
+from krylovgpu.inputs.vectors import as_array, first_non_finite
 
 
 def square_size(name: str, shape: tuple[int, ...]) -> int:
@@ -254,17 +255,14 @@ def _is_sorted_and_unique(backend: Backend, indptr: Array, indices: Array) -> bo
     steps_back = backend.xp.zeros(len(indices) + 1, bool)
     steps_back[1:-1] = indices[1:] <= indices[:-1]
     steps_back[indptr] = False
-    return not steps_back.any()
+    return first_true(steps_back) is None
 
 
 def _same_pattern(backend: Backend, new: Any, old: Csr) -> bool:
     pairs = [(new.indptr, old.indptr), (new.indices, old.indices)]
-    if any(mine.shape != theirs.shape for mine, theirs in pairs):
-        return False
-    pointers_differ, indices_differ = (
-        (backend.adopt(mine) != theirs).any() for mine, theirs in pairs
+    return all(mine.shape == theirs.shape for mine, theirs in pairs) and backend.are_equal(
+        *((backend.adopt(mine), theirs) for mine, theirs in pairs)
     )
-    return not (pointers_differ | indices_differ)
 
 
 def require_same_shares(new: Halo | None, old: Halo | None) -> None:

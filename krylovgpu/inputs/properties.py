@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.backends.shared.rows import as_square
 from krylovgpu.errors import FIRST_ROW, InputError, PivotKind, ZeroPivotError
-from krylovgpu.inputs.vectors import first_non_finite, first_true
+from krylovgpu.inputs.vectors import first_non_finite
 
 _NEEDS = "needs a Hermitian (if real, symmetric) matrix"
 _COMPLEX_SYMMETRIC = "complex symmetric is not Hermitian"

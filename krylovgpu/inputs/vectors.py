@@ -39,10 +39,6 @@ def copied(array: Array) -> Array:
         return array.copy()
 
 
-def first_true(mask: Array) -> int | None:
-    return int(mask.argmax()) if mask.size and mask.any() else None
-
-
 def first_non_finite(backend: Backend, array: Array) -> int | None:
     """For a contiguous array of a value type."""
     return None if backend.finite_test()(array) else int(backend.xp.isfinite(array).argmin())

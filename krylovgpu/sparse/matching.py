@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from krylovgpu import backends
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr, DType, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, ZeroPivotError
-from krylovgpu.inputs.vectors import first_true
 
 _CENTRING_SWEEPS, _MOST_EQUILIBRATING_SWEEPS, _MOST_DOMINATING_SWEEPS = 6, 20, 100
 # Costs are whole numbers of these steps, so that many paths are equally short.

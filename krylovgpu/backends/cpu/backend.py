@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from krylovgpu.backends.arrays import Array, Csr, DType
 from krylovgpu.backends.cpu import (
     bsr,
+    disk_cache,
     election,
     inverse,
     level_schedule,
@@ -28,7 +29,7 @@ from krylovgpu.backends.cpu.finite import FiniteTest
 from krylovgpu.backends.cpu.loop import HostLoop
 from krylovgpu.backends.cpu.matrix import CsrMatrix, unsigned_arrays
 from krylovgpu.backends.cpu.substitution import Substitution
-from krylovgpu.backends.cpu.threads import Threaded, by_rows, in_parallel, shares_of
+from krylovgpu.backends.cpu.threads import Threaded, by_rows, expect, in_parallel, shares_of
 from krylovgpu.backends.cpu.tridiagonal import BandedLu
 from krylovgpu.backends.kernels import file_of
 from krylovgpu.backends.protocol import (
@@ -108,6 +109,8 @@ class CpuBackend:
     entries_a_launch = 10_000
     speeds = Speeds(entry=0.5e-9, launch=3e-6, level=0, setup_entry=9e-9, setup=0.7e-3)
 
+    expect = staticmethod(expect)
+    kernel_store = staticmethod(disk_cache.kernel_store)
     finite_test = staticmethod(FiniteTest)
     permute = staticmethod(permuting.permute)
     triangle = staticmethod(permuting.triangle)
@@ -160,6 +163,9 @@ class CpuBackend:
 
     def to_sparse(self, csr: Csr) -> Any:
         return sp.csr_array((csr.values, csr.indices, csr.indptr), (csr.n, csr.n), copy=True)
+
+    def are_equal(self, *pairs: tuple[Array, Array]) -> bool:
+        return all(ours is theirs or np.array_equal(ours, theirs) for ours, theirs in pairs)
 
     def is_canonical(self, csr: Csr) -> bool:
         return structure.is_canonical(csr.indptr, csr.indices) and bool(

@@ -20,9 +20,15 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.extending import is_jitted
 
+from krylovgpu.backends import waiting
+from krylovgpu.backends.cpu import workers
 from krylovgpu.backends.kernel_store import KernelStore
 
 _TOOLCHAIN = (sys.version, numba.__version__, np.__version__)
+
+
+def kernel_store() -> KernelStore:
+    return KernelStore(numba.config.CACHE_DIR)
 
 
 class DiskCache(NullCache):  # type: ignore[misc]
@@ -32,14 +38,19 @@ class DiskCache(NullCache):  # type: ignore[misc]
         self._kernel = kernel
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        store, name = kernel_store(), self._name(signature, context)
+        saved = store.load(name)
+        if saved is None and store.is_writable():
+            with waiting.compiling():
+                if workers.claim(workers.Build.of(self._kernel, signature)):
+                    saved = store.load(name)
         context.refresh()
-        saved = KernelStore(numba.config.CACHE_DIR).load(self._name(signature, context))
         return None if saved is None else CompileResult._rebuild(context, *pickle.loads(saved))
 
     def save_overload(self, signature: Any, build: Any) -> None:
         if not build.library.has_dynamic_globals:  # addresses, which die with the process
             name = self._name(signature, build.target_context)
-            KernelStore(numba.config.CACHE_DIR).save(name, serialize.dumps(build._reduce()))
+            kernel_store().save(name, serialize.dumps(build._reduce()))
 
     def _name(self, signature: Any, context: Any) -> str:
         target = context.codegen().magic_tuple(), numba.config.BOUNDSCHECK

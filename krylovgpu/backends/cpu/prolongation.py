@@ -89,6 +89,18 @@ def _reach(
 
 
 @serial
+def _marks(aggregates: Array) -> tuple[Array, Array]:
+    """Two lists of −1, each with a place for every aggregate and for none."""
+    last = -1
+    for aggregate in aggregates:  # NumPy's `max` and `full` take a second to compile
+        last = max(last, aggregate)
+    seen_by, found = np.empty(last + 2, np.int32), np.empty(last + 2, np.int32)
+    for k in range(last + 2):
+        seen_by[k] = found[k] = -1
+    return seen_by, found
+
+
+@serial
 def list_reached(
     rows: Rows,
     indptr: Array,
@@ -100,7 +112,7 @@ def list_reached(
     out: Array,
 ) -> None:
     """The columns of each row of P or, with no `p_indptr`, their number."""
-    seen_by, found = np.full((2, aggregates.max() + 2), -1, np.int32)
+    seen_by, found = _marks(aggregates)
     for i in range(*rows):
         count = _reach(i, indptr, indices, connections, longest, aggregates, seen_by, found)
         if len(p_indptr):
@@ -132,7 +144,7 @@ def smooth(
 
     Weak entries are moved to F's diagonal in such a way that F and A agree on the mode.
     """
-    seen_by, found = np.full((2, aggregates.max() + 2), -1, np.int32)
+    seen_by, found = _marks(aggregates)
     sums = np.zeros(len(found), out.dtype)  # also one place ahead
     for i in range(*rows):
         count = _reach(i, indptr, indices, connections, longest, aggregates, seen_by, found)

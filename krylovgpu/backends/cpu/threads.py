@@ -13,8 +13,9 @@ from typing import Any, TypeAlias, cast
 import numba
 import numpy as np
 
-from krylovgpu.backends.arrays import Array
-from krylovgpu.backends.cpu.disk_cache import DiskCache
+from krylovgpu.backends.arrays import Array, DType
+from krylovgpu.backends.cpu import workers
+from krylovgpu.backends.cpu.compiler import Kernel
 
 Rows: TypeAlias = tuple[int, int]  # the first and the end
 
@@ -46,30 +47,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_give_up_inherited_threads)
 
 
-def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    kernel = numba.njit(function, nogil=True, error_model="numpy", **options)
-    kernel._cache = DiskCache(kernel)
-    return kernel
-
-
 def serial(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that runs on one thread, or that other kernels call."""
-    return _compile(function, fastmath=False)
+    return Kernel(function, fastmath=False)
 
 
 def reordering(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `serial`, with sums in whichever order vectorises."""
-    return _compile(function, fastmath={"reassoc"})
+    return Kernel(function, fastmath={"reassoc"})
 
 
 def fusing(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `serial`, with fused multiply-adds, which shorten chains of dependent rows."""
-    return _compile(function, fastmath={"contract"})
+    return Kernel(function, fastmath={"contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper into its callers, without counting references to the arrays it gets."""
-    return _compile(function, forceinline=True, _nrt=False, fastmath=False)
+    return Kernel(function, forceinline=True, _nrt=False, fastmath=False)
 
 
 def limit(count: int) -> None:
@@ -80,6 +75,11 @@ def limit(count: int) -> None:
 
 def thread_count() -> int:
     return _threads
+
+
+def expect(methods: tuple[str, ...], rows: int, dtype: DType) -> None:
+    is_threaded = rows > (_THREADED_FROM_CHUNKS - 1) * CHUNK_ROWS
+    workers.expect(methods, dtype, is_threaded, _threads)
 
 
 def _start_pool() -> None:
@@ -151,8 +151,8 @@ class Threaded:
         twin = FunctionType(function.__code__, cast(FunctionType, function).__globals__)
         twin.__qualname__ = f"{function.__qualname__}_threaded"
         fastmath, self.py_func = {"reassoc"} if reorder_sums else False, function
-        self._on_one_thread = _compile(function, fastmath=fastmath)
-        self._on_all_threads = _compile(twin, parallel=True, fastmath=fastmath)
+        self._on_one_thread: Any = Kernel(function, fastmath=fastmath)
+        self._on_all_threads: Any = Kernel(twin, parallel=True, fastmath=fastmath)
 
     def bind(self, partials: Array) -> Callable[..., None]:
         return partial(

@@ -10,12 +10,14 @@ import numpy as np
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr, DType
 from krylovgpu.backends.cuda import (
     coloring,
+    compiler,
     counting,
     election,
     inverse,
     level_schedule,
     permuting,
     product,
+    searching,
     substitution,
     traits,
     transpose,
@@ -58,6 +60,9 @@ class CudaBackend:
     speeds = Speeds(entry=3.6e-12, launch=5e-6, level=0.5e-6, setup_entry=22e-12, setup=1.2e-3)
 
     pinned_buffer = staticmethod(PinnedBuffer)
+    expect = staticmethod(compiler.expect)
+    are_equal = staticmethod(searching.are_equal)
+    kernel_store = staticmethod(compiler.kernel_store)
     finite_test = staticmethod(FiniteTest)
     transposed_positions = staticmethod(transpose.positions)
     transpose = staticmethod(transpose.matrix)

@@ -1,6 +1,6 @@
-"""CuPy's cache of compiled kernels: ours go in our folder, and no fault of the disk stops a solve.
+"""CuPy's cache of its own kernels: no fault of the disk is to stop a solve.
 
-CuPy has no public way to do either. If a release drops the hooks used here, its cache is left as
+CuPy has no public way to do that. If a release drops the hooks used here, its cache is left as
 it is. Importing this module does not import CuPy.
 """
 
@@ -51,20 +51,6 @@ def survive_disk_faults() -> None:
                 return compile_on_disk(*arguments, **keywords)
 
     compiler._compile_module_with_cache = compile_anywhere
-
-
-@contextmanager
-def in_our_store() -> Iterator[None]:
-    """What CuPy compiles in this block is cached with our other kernels."""
-    if not (compiler := _compiler()):
-        yield
-        return
-    with _settings_lock:
-        usual, compiler._kernel_cache_backend = compiler._kernel_cache_backend, _store()
-        try:
-            yield
-        finally:
-            compiler._kernel_cache_backend = usual
 
 
 def _store() -> KernelStore:

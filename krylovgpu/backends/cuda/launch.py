@@ -5,14 +5,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self
 
 import cupy
 import numpy as np
+from cuda.bindings import driver
 
 from krylovgpu.backends.arrays import Array, DType, widened
-from krylovgpu.backends.cuda import disk_cache, sources
+from krylovgpu.backends.cuda import compiler, disk_cache, sources
 
 NO_VALUES = np.dtype(np.float64)  # the value type for kernels that read indices alone
 _SCRATCH_HEADER_BYTES = 16
@@ -48,17 +49,22 @@ class _Module:
     """A file's kernels on one device, each with how many of its blocks the device holds at once."""
 
     def __init__(self, code: str, device: int, block_threads: int) -> None:
-        self._module = cupy.RawModule(code=code, options=sources.OPTIONS)
-        properties = cupy.cuda.Device(device).attributes
+        self._code, properties = code, cupy.cuda.Device(device).attributes
         self.device, self._multiprocessors = device, properties["MultiProcessorCount"]
         threads = self._multiprocessors * properties["MaxThreadsPerMultiProcessor"]
         self.block_threads, self.most_blocks = block_threads, threads // block_threads
         self.functions: dict[str, tuple[Any, int]] = {}
         self.with_shared_memory: set[str] = set()
 
+    @cached_property
+    def _module(self) -> Any:
+        build = compiler.Build(self._code, int(cupy.cuda.Device(self.device).compute_capability))
+        module = cupy.cuda.Module()
+        module.load(compiler.machine_code(build))
+        return module
+
     def load(self, name: str) -> tuple[Any, int]:
-        with disk_cache.in_our_store():
-            function = self._module.get_function(name).kernel  # for this device, and quicker
+        function = self._module.get_function(name)
         blocks = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
             function.ptr, self.block_threads, 0
         )
@@ -66,9 +72,9 @@ class _Module:
 
     def allow_shared_memory(self, name: str) -> None:
         """Without this, a launch may ask for only 48 KB."""
-        with disk_cache.in_our_store():
-            kernel = self._module.get_function(name)
-            kernel.max_dynamic_shared_size_bytes = most_shared_bytes(self.device)
+        limit = int(driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        function, _ = self.functions[name]
+        cupy.cuda.driver.funcSetAttribute(function.ptr, limit, most_shared_bytes(self.device))
         self.with_shared_memory.add(name)
 
 

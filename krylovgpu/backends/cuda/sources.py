@@ -9,12 +9,12 @@ from krylovgpu.backends.protocol import Outcome
 
 THREADS = 256
 MONITOR_WORDS = 3072  # the stop rule's state for one column, with the records of a burst
-OPTIONS = ("--std=c++17",)
+OPTIONS = ("--std=c++17", "--ftz=true")  # subnormal singles are 0, as in CuPy's kernels
 KERNEL_FILES = files(__package__) / "kernels"
 
 
 def source(family: str, dtype: DType, **defines: object) -> str:
-    """One kernel file for one value type, in a single string, which CuPy's disk cache hashes."""
+    """One kernel file for one value type, in a single string, which the store hashes."""
     defines = {
         "REAL": "float" if dtype.char in "fF" else "double",
         "IS_COMPLEX": int(dtype.kind == "c"),
@@ -30,6 +30,6 @@ def source(family: str, dtype: DType, **defines: object) -> str:
 
 
 def _code(name: str) -> str:
-    # Without its comments the text is ASCII, which CuPy can write out in any locale.
+    # Without its comments the text is ASCII, which NVRTC reads in any locale.
     code = re.sub("//.*", "", (KERNEL_FILES / name).read_text("utf-8"))
     return re.sub('#include "(.*)"', lambda match: _code(match[1]), code)

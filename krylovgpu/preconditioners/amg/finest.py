@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr, rows_of_blocks, widened
 from krylovgpu.backends.kernels import Nodes
 from krylovgpu.backends.protocol import Backend
@@ -15,7 +16,6 @@ from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.backends.shared.halo import with_ghosts
 from krylovgpu.backends.shared.rows import on_halo, trimmed
 from krylovgpu.inputs.properties import diagonal_positions, zero_pivot
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners.amg.block_level import BlockLevel
 from krylovgpu.preconditioners.amg.level import Diagonal, Level, ScalarLevel
 from krylovgpu.sparse.blocks import block_graph

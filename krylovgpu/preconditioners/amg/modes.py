@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from krylovgpu import backends
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr, narrowed, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.options import flag, natural_type, refuse_complex
-from krylovgpu.inputs.vectors import Vectors, as_array, copied, first_true
+from krylovgpu.inputs.vectors import Vectors, as_array, copied
 from krylovgpu.preconditioners.amg.centres import with_one_centre
 from krylovgpu.sparse.sampling import total_rows
 

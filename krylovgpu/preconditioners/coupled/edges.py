@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import FIRST_ROW, InputError
 from krylovgpu.inputs.held import HeldArray, HeldMatrix
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.sparse import algebra
 
 _SAMPLES, _MOST_EDGES = 64, 32  # nodes, and the edges at each that are looked at

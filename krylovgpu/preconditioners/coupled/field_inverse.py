@@ -1,11 +1,11 @@
 """The approximate inverse of one field's own block."""
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import ranks_of
 from krylovgpu.errors import FIRST_ROW, InputError
 from krylovgpu.inputs.properties import take_diagonal
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.coupled.fields import Field
 from krylovgpu.preconditioners.coupled.pieces import Operators, Piece, Pieces

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.backends.ranks import ranks_of
@@ -13,7 +14,6 @@ from krylovgpu.backends.shared.rows import as_square
 from krylovgpu.errors import FIRST_ROW, InputError
 from krylovgpu.inputs.held import HeldArray
 from krylovgpu.inputs.properties import take_diagonal
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.sparse import algebra
 from krylovgpu.sparse.dissection import dense_from
 from krylovgpu.sparse.sampling import total_rows

@@ -9,12 +9,12 @@ R. Shuttleworth and R. Tuminaro, SIAM J. Sci. Comput. 27 (2006).
 
 from typing import Any
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr, widened
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError
 from krylovgpu.inputs.held import HeldMatrix
 from krylovgpu.inputs.properties import take_diagonal
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.operators.operator import Operator
 from krylovgpu.operators.product import Product
 from krylovgpu.operators.sum import Sum

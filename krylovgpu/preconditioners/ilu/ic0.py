@@ -9,11 +9,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.errors import ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import take_diagonal
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.preconditioners.ilu.elimination import Elimination, row_values
 from krylovgpu.preconditioners.ilu.factorization import BlockFactorization, Factorization
 from krylovgpu.triangular.triangle import Triangle

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import MAX_ENTRIES, Array, Csr
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.protocol import Backend
 from krylovgpu.errors import InputError, ZeroPivotError
 from krylovgpu.inputs import options
 from krylovgpu.inputs.properties import require_diagonal, zero_pivot
-from krylovgpu.inputs.vectors import first_non_finite, first_true
+from krylovgpu.inputs.vectors import first_non_finite
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.ilu import superlu
 from krylovgpu.preconditioners.ilu.factors import BuiltFactorization

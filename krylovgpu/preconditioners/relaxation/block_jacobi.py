@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from krylovgpu.backends import first_true
 from krylovgpu.backends.arrays import Array, Csr
 from krylovgpu.backends.commits import Commit
 from krylovgpu.backends.kernels import Vectors
 from krylovgpu.backends.protocol import Apply, Backend
 from krylovgpu.inputs.properties import zero_pivot
-from krylovgpu.inputs.vectors import first_true
 from krylovgpu.operators.operator import Operator
 from krylovgpu.preconditioners.block_size import check_block_size, settle_block_size
 from krylovgpu.preconditioners.options import Preconditioner

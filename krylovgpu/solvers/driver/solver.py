@@ -111,6 +111,8 @@ class Solver(BaseSolver):
             self._backend = choose_backend(device, given, self._preconditioner)
             self.device, self._lock = self._backend.name, threading.RLock()
             self._setups: dict[DType, Setup] = {}
+            methods = type(self).__name__, type(self._preconditioner).__name__
+            self._backend.expect(methods, given.n, self.dtype)
             with self._exclusive():
                 self._set_up(given, nullspace, began)
 

@@ -41,6 +41,21 @@ KERNEL(take, const T* __restrict__ values, const int* __restrict__ positions, T*
     FOR_EACH(k) out[k] = positions[k] < 0 ? T(0) : values[positions[k]];
 }
 
+// A block reports how far before the end its first true item lies, or 0.
+KERNEL(first_true, const bool* __restrict__ mask, Index* report) {
+    int from_the_end = 0;
+#pragma unroll 4
+    FOR_EACH(k) from_the_end = max(from_the_end, mask[k] ? int(n - k) : 0);
+    report_block(report, block_max(from_the_end));
+}
+
+KERNEL(flag_difference, const int* __restrict__ ours, const int* __restrict__ theirs, Index* flag) {
+    int differs = 0;
+#pragma unroll 4
+    FOR_EACH(k) differs |= ours[k] ^ theirs[k];
+    if (__syncthreads_or(differs) && threadIdx.x == 0) *flag = 1;
+}
+
 // Where (column, row) is stored, or −1, for the entry k at (row, column). On a grid it lies as far
 // from the end of its row as k from the start of its own, give or take a few columns of a block.
 __device__ int find_mirror(const int* indptr, const int* indices, int k, int row, int column) {
