@@ -145,6 +145,13 @@ def _empty_solution(first: Tensor, second: Tensor, values: Tensor, b: Tensor, *_
     return b.new_empty((*batch, *b.shape[-2:]))
 
 
+def _rows_of(block: Tensor, rows: Tensor) -> Tensor:
+    """On a GPU, PyTorch gathers rows of length 1 far more slowly than entries."""
+    if block.shape[1] == 1:
+        return block.squeeze(1).index_select(0, rows).unsqueeze(1)
+    return block.index_select(0, rows)
+
+
 def _mapped(_: Any, axes: Any, *arguments: Any) -> tuple[Tensor, int]:
     tensors = (
         tensor.unsqueeze(0) if axis is None else tensor.movedim(axis, 0)
@@ -188,8 +195,9 @@ class _Solve(torch.autograd.Function):
         if context.needs_input_grad[2]:
             rows, columns = coordinates(context.layout, first, second)
             left, right = (x, y) if context.is_adjoint else (y, x)
-            products = (-left).index_select(0, rows) * right.conj().index_select(0, columns)
-            of_values = (products if values.is_complex() else products.real).sum(1)
+            products = _rows_of(-left, rows) * _rows_of(right.conj(), columns)
+            products = products if values.is_complex() else products.real
+            of_values = products.squeeze(1) if products.shape[1] == 1 else products.sum(1)
             of_values = of_values.to(values.dtype)
         return None, None, of_values, y, *[None] * 5
 
@@ -199,6 +207,6 @@ class _Solve(torch.autograd.Function):
         (rows, columns), (change, rhs) = coordinates(context.layout, first, second), tangents[2:4]
         if context.is_adjoint:
             rows, columns, change = columns, rows, change.conj()
-        products = change.unsqueeze(1) * x.index_select(0, columns)
+        products = change.unsqueeze(1) * _rows_of(x, columns)
         rhs = rhs.index_add(0, rows, -products)
         return _Solve.apply(first, second, values, rhs, *context.options, context.is_adjoint, True)

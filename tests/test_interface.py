@@ -210,6 +210,8 @@ distributed.gather_vector
 COMMAND = """
 krylovgpu
     solve run plot info
+info
+    --compile --device --dtype
 solve
     matrix --rhs --solver --preconditioner --rtol --atol --maxiter --restart --dtype --device --seed
     --method --block-size --pressure --fields --form --schur --gradient --coordinates --shift --mass

@@ -45,7 +45,9 @@ class Attempts:
         self.notes += candidates.left_out()
         ending = None
         if self._gains:
-            patience = math.inf if self.maxiter_is_given else _LAST_PATIENCE
+            # Short of the default maxiter, whose status would suggest that more steps could help.
+            patience = min(_LAST_PATIENCE, self._remaining / 2)
+            patience = math.inf if self.maxiter_is_given else patience
             ending, _ = self._take_turn(min(self._gains, key=self._gains.__getitem__), patience)
         if not ending:  # the fault may be in this b, so the next one starts afresh
             self.chooser.release()

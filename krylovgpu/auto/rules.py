@@ -65,7 +65,7 @@ def _jacobi_steps(t: Traits) -> float:
 def _indefinite_steps(t: Traits) -> float:
     if t.dominant and not t.diagonal.zeros:
         return 2 * _jacobi_steps(t)
-    return (100 if t.saddle else 20) * _jacobi_steps(t)
+    return (100 if t.diagonal.zeros or t.saddle else 20) * _jacobi_steps(t)
 
 
 def _factor_steps(t: Traits) -> float:

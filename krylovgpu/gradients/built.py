@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from krylovgpu.auto import Auto
@@ -16,6 +17,16 @@ from krylovgpu.result import Result
 from krylovgpu.solvers import Solver
 from krylovgpu.solvers.driver.bases import SparseBasis
 
+
+class _Given(NamedTuple):
+    """The matrix that a solver was last given here, and holds until its count of updates moves."""
+
+    csr: Csr
+    is_hermitian: bool
+    updates: int
+
+
+_LAST: WeakKeyDictionary[Solver | Auto, _Given] = WeakKeyDictionary()
 _ASSEMBLIES: WeakKeyDictionary[Solver | Auto, Assembly] = WeakKeyDictionary()
 
 
@@ -59,16 +70,36 @@ def solve_with(
     """The solver is updated only if its values differ. They are read, so nothing can go unseen."""
     backend = solver._backend
     with backend.active():
-        held = _held_by(solver)
-        new = matrix.to_csr(backend)
-        if isinstance(solver, Solver):  # which takes a part of its pattern; an `Auto` takes any
-            new = matrix.on_pattern(backend, held)
-        new, is_hermitian = judge_symmetry(backend, new, needs_hermitian(solver))
-        pairs = (held.indptr, new.indptr), (held.indices, new.indices), (held.values, new.values)
-        if not backend.are_equal(*pairs):
-            before_update(held)
-            solver.update(CheckedMatrix(replace(new, block_hint=held.block_hint), backend.name))
-    return task.solve(solver, b, is_hermitian)
+        new, last = matrix.to_csr(backend), _LAST.pop(solver, None)
+        if last and not (last.updates == solver._updates and last.csr.indices is new.indices):
+            last = None
+        if not (last and backend.are_equal((last.csr.values, new.values))):
+            last = _bring_up_to_date(
+                solver, matrix, None if task.is_derivative else last, before_update
+            )
+        _LAST[solver] = last
+    return task.solve(solver, b, last.is_hermitian)
+
+
+def _bring_up_to_date(
+    solver: Solver | Auto,
+    matrix: CheckedMatrix,
+    last: _Given | None,
+    before_update: Callable[[Csr], None],
+) -> _Given:
+    """With `last`, the values are known to differ, and those that are held need not be read."""
+    backend = solver._backend
+    new = given = matrix.to_csr(backend)
+    held = last.csr if last else _held_by(solver)
+    if isinstance(solver, Solver) and not last:  # it takes a part of its pattern; an `Auto`, any
+        new = matrix.on_pattern(backend, held)
+    new, is_hermitian = judge_symmetry(backend, new, needs_hermitian(solver))
+    pairs = (held.indptr, new.indptr), (held.indices, new.indices), (held.values, new.values)
+    if last or not backend.are_equal(*pairs):
+        before_update(held)
+        solver.update(CheckedMatrix(replace(new, block_hint=held.block_hint), backend.name))
+    copy = replace(given, values=given.values.copy(), block_hint=held.block_hint)
+    return _Given(copy, is_hermitian, solver._updates)
 
 
 def needs_hermitian(solver: Solver | Auto) -> bool:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,7 @@ def python(tmp_path):
         "HOME": str(tmp_path / "home"),
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, [ROOT, *sys.path])),
         "PYTHONDONTWRITEBYTECODE": "1",
+        "NUMBA_NUM_THREADS": "2",
         "CUDA_CACHE_DISABLE": "1",  # the driver's own files are not ours to count
     }
 
@@ -82,7 +84,10 @@ def test_kernels_are_kept_in_the_users_cache_and_compiled_again_if_damaged(solve
         damaged[path] = [whole[:half], b"", whole[:half] + b"damage" + whole[half + 6 :]][k % 3]
         path.write_bytes(damaged[path])
     solve()
-    assert all(path.read_bytes() != content for path, content in damaged.items())
+    mended = files_in(folder)  # but for those that were compiled ahead, and never needed
+    assert sum(path.read_bytes() != content for path, content in damaged.items()) > len(kept) / 2
+    solve()
+    assert files_in(folder) == mended
 
 
 def test_our_setting_serves_where_the_home_cannot_be_written(solve, tmp_path):
@@ -165,3 +170,58 @@ def test_the_users_own_cupy_kernels_are_cached_as_usual(python, tmp_path):
     python(script + "import cupy; cupy.sinh(cupy.asarray(np.ones(2)))")
     assert files_in(cupys).keys() > before.keys()
     assert files_in(tmp_path / "home/.cache") == ours
+
+
+AMG_SOLVE = """
+import numpy as np, krylovgpu as kg
+from numba.core import event
+with event.install_recorder("numba:compile") as recorder:
+    A = kg.gallery.diffusion((12, 12, 12))
+    assert kg.CG(A, preconditioner=kg.AMG(), device="cpu").solve(np.ones(12**3)).converged
+names = {each.data["dispatcher"].py_func.__name__ for _, each in recorder.buffer}
+print("is_canonical" in names, "subtract" in names)
+"""
+
+
+def test_a_worker_compiles_what_a_solve_needs_last(python):
+    assert python(AMG_SOLVE) == "True False"
+
+
+@pytest.mark.parametrize("program", ["/bin/false", "python-that-is-missing"])
+def test_a_solve_does_not_depend_on_its_workers(python, tmp_path, program):
+    script = f"import sys; sys.executable = {program!r}" + SOLVE.format(device="cpu")
+    assert python(script) == "[4.0, 2.0, 1.0]"
+
+
+def test_no_worker_outlives_its_process(python, tmp_path):
+    script = SOLVE.format(device="cpu").replace("print(", "(") + (
+        "from krylovgpu.backends.cpu import workers\n"
+        "print(*(process.pid for process in workers._processes))"
+    )
+    (worker,) = python(script).split()
+    status = Path(f"/proc/{worker}/status")
+    assert not status.exists() or "zombie" in status.read_text()
+
+
+WAIT = """
+import os, pty, sys, time
+from krylovgpu.backends import waiting
+reader, writer = pty.openpty() if {is_terminal} else os.pipe()
+sys.stderr = open(writer, "w")
+for seconds in {steps}:
+    with waiting.compiling():
+        time.sleep(seconds)
+print(".", file=sys.stderr, flush=True)
+said = b""
+while not said.rstrip().endswith(b"\\n.") and said.strip() != b".":
+    said += os.read(reader, 1000)
+print(said.decode().count("compiling kernels"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "steps", "notices"),
+    [(True, [0.9] * 4, "1"), (True, [0.1], "0"), (False, [2.3], "0")],
+)
+def test_a_long_wait_at_a_terminal_is_explained_once(python, is_terminal, steps, notices):
+    assert python(WAIT.format(is_terminal=is_terminal, steps=steps)) == notices

@@ -162,6 +162,7 @@ class Solver(BaseSolver):
             with self._ranks.agreeing():
                 old = self._system(with_values=False)
                 commit = self._stage(system.updated(self._backend, old, A, self.dtype))
+            self._updates += 1
             commit()
         for setup in self._setups.values():
             setup.seconds = time.perf_counter() - began
