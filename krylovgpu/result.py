@@ -50,8 +50,9 @@ class Result:
     x : array
         In the array library and the shape of `b`.
     status : Status
+        How the solve ended.
     iterations : int
-        Inner steps; one BiCGStab step holds two products.
+        The steps taken. For GMRES they are not restarts; a step of BiCGStab has two products.
     residual : float
         ``‖b − A x‖₂ / ‖b‖₂``, recomputed from `x`; 0 for ``b = 0``.
     scaled_residual : float or None
@@ -59,10 +60,14 @@ class Result:
         entries at the level of rounding count as zero. `None` for a `LinearOperator`.
     history : ndarray
         The relative, unpreconditioned residual before the first step and after each one.
-    setup_seconds, solve_seconds : float
+    setup_seconds : float
+        The time of the last set-up or update.
+    solve_seconds : float
+        The time of this solve.
     device : str
         ``"cpu"`` or ``"cuda:N"``.
     method : str
+        The solver and the preconditioner, with the options that were chosen.
     notes : tuple of str
         Each choice or remedy that was made for the user.
     choice : Krylov or None
@@ -107,7 +112,7 @@ class Result:
 
     @cached_property
     def condition_estimate(self) -> float | None:
-        """From below, that of the preconditioned matrix, by CG's own coefficients.
+        """A lower bound on the preconditioned matrix's condition number, from CG's coefficients.
 
         `None` for other methods, and where CG took no step or found the system indefinite.
         """
@@ -142,13 +147,21 @@ class BatchResult:
     x : array of shape (count, n)
         In the array library of `b`.
     converged : ndarray of bool
+        Whether each system's true residual meets the tolerance.
     status : ndarray of Status
+        How each system ended.
     iterations : ndarray of int
-    residual, scaled_residual : ndarray of float
+        The steps that each system took.
+    residual : ndarray of float
+        As in `Result`.
+    scaled_residual : ndarray of float
         As in `Result`.
     solve_seconds : float
         For the whole call.
-    device, method : str
+    device : str
+        Where the batch was solved.
+    method : str
+        The solver and the preconditioner.
 
     Examples
     --------

@@ -29,6 +29,7 @@ class DistributedMatrix(SharedMatrix):
     local_rows : SciPy or CuPy sparse matrix of shape (rows of this rank, all columns)
         With global column indices, of 32 or 64 bits. It is copied. A rank may have no rows.
     comm : mpi4py communicator
+        The ranks that share the matrix.
 
     Attributes
     ----------
@@ -36,7 +37,12 @@ class DistributedMatrix(SharedMatrix):
         That of the whole matrix.
     rows : range
         This rank's rows, which are also its part of `b` and of `x`.
-    dtype, nnz, comm
+    dtype : numpy.dtype
+        The value type.
+    nnz : int
+        The number of stored entries on all ranks together.
+    comm : mpi4py communicator
+        The ranks that share the matrix.
     """
 
     def __init__(self, local_rows: Any, comm: Any = MPI.COMM_WORLD) -> None:

@@ -14,7 +14,15 @@ from krylovgpu.io.source import open_source
 
 
 class System(NamedTuple):
-    """A file's matrix, and its own right-hand side or None."""
+    """A file's matrix, and its own right-hand side or None.
+
+    Attributes
+    ----------
+    A : scipy.sparse.csr_array
+        The matrix.
+    b : numpy.ndarray or None
+        The right-hand side.
+    """
 
     A: csr_array
     b: NDArray[Any] | None

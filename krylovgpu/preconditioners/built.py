@@ -33,7 +33,12 @@ class BuiltPreconditioner(Built):
 
     Attributes
     ----------
-    shape, dtype, device
+    shape : tuple of int
+        That of the matrix.
+    dtype : numpy.dtype
+        The value type of the matrix.
+    device : str
+        ``"cpu"`` or ``"cuda:N"``.
     notes : tuple of str
         Each remedy that was applied for the user.
     """

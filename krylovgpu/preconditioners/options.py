@@ -79,7 +79,10 @@ class Preconditioner(Options):
     _is_pointwise: ClassVar[bool] = False  # built on its own, it needs only a rank's own block
 
     def build(self, A: Any, device: str = "auto", *, check: bool = True) -> BuiltPreconditioner:
-        """Set up for the stored matrix `A`. ``check=False`` skips the test for symmetry."""
+        """Set up for the stored matrix `A`, and return a built preconditioner.
+
+        `device` is as for a solver. ``check=False`` skips the test for symmetry.
+        """
         return BuiltPreconditioner(self, A, device, check)
 
     @abstractmethod

@@ -88,8 +88,9 @@ class BuiltMultigrid(BuiltPreconditioner):
     Attributes
     ----------
     levels : int
+        The number of levels, the finest included.
     operator_complexity : float
-        The entries of the matrices on all levels, over those of `A`.
+        The entries of the matrices on all levels, divided by those of `A`.
     """
 
     @property

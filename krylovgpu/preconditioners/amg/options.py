@@ -73,12 +73,12 @@ class AMG(_CycleOptions):
     Parameters
     ----------
     near_nullspace : array of shape (n,) or (n, k), optional
-        Vectors that `A` almost annihilates, such as `rigid_body_modes` for elasticity. By
+        Vectors that `A` maps almost to zero, such as `rigid_body_modes` for elasticity. By
         default, one constant vector for each unknown of a node.
     block_size : int, optional
         The unknowns of a node, which are consecutive rows. By default that of a BSR matrix, or the
         size from 2 to 8 that fits the pattern best, or else 1. Where the row sums show that they
-        are fewer fields, as in a DG cell, it takes a divisor.
+        are fewer fields, as in a discontinuous Galerkin cell, it takes a divisor.
     interleaved : bool or "auto"
         `False` if all nodes' first unknowns come first, then all their second ones, and so on. By
         default the pattern tells.

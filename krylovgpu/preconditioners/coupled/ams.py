@@ -35,8 +35,9 @@ _ROUNDING = 100  # what cancellation leaves of the curl of a gradient, in units 
 
 @dataclass(frozen=True, repr=False)
 class AMS(Preconditioner):
-    """For ``curl α curl u + β u`` on lowest-order edge elements, in two or three dimensions.
+    """The auxiliary-space Maxwell preconditioner, for ``curl α curl u + β u``.
 
+    It needs edge elements of the lowest order, in two or three dimensions.
     It is Hermitian and definite if `A` is, so use CG; for a complex β, use GMRES.
 
     Parameters
@@ -44,6 +45,7 @@ class AMS(Preconditioner):
     gradient : sparse matrix of shape (edges, nodes)
         A row for each row of `A`, with −1 at the node where that edge starts and 1 where it ends.
     coordinates : array of shape (nodes, 2) or (nodes, 3)
+        The positions of the nodes, in the order of the columns of `gradient`.
     preconditioners : list of three options, or "auto"
         For the gradients, for the nodal fields, and for smoothing on the edges; by default `AMG`,
         `AMG` and Chebyshev sweeps.

@@ -36,6 +36,7 @@ class BlockDiagonal(BuiltPreconditioner):
         self._hold(whole, _Together([part._lock for part in built]))
 
     def update(self, A: Any) -> None:
+        """Raise `InputError`, since it has no matrix of its own. Update each part instead."""
         raise InputError("a BlockDiagonal has no matrix of its own; update each of its parts")
 
     @property

@@ -75,24 +75,28 @@ class Factors(TrianglePair):
 class BuiltFactorization(BuiltPreconditioner):
     """A built preconditioner with ``L @ U ≈ A[row_permutation][:, permutation]``.
 
-    The two permutations differ only after a matching. All four are copies, in the array library
-    and the precision of `A`.
+    The two permutations differ only after matching or pivoting. All four attributes are copies, in
+    the array library and the precision of `A`.
     """
 
     @property
     def L(self) -> Any:
+        """The lower triangular factor, as a sparse matrix."""
         return self._export_factor(lower=True)
 
     @property
     def U(self) -> Any:
+        """The upper triangular factor, as a sparse matrix."""
         return self._export_factor(lower=False)
 
     @property
     def row_permutation(self) -> Array:
+        """The rows of `A`, in the order of the factors."""
         return self._export_order(axis=0)
 
     @property
     def permutation(self) -> Array:
+        """The columns of `A`, in the order of the factors."""
         return self._export_order(axis=1)
 
     def _export_order(self, axis: int) -> Array:

@@ -28,7 +28,9 @@ _NEEDS_SHIFT = "If the matrix is positive definite, use shift='auto' or a larger
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class IC0(Factorization):
-    """``L Lᴴ = A`` on the pattern of a Hermitian positive definite `A`.
+    """Incomplete Cholesky with no fill, for a Hermitian positive definite matrix.
+
+    ``L Lᴴ = A`` holds on the pattern of `A`.
 
     Parameters
     ----------
@@ -63,9 +65,10 @@ class IC0(Factorization):
 
 @dataclass(frozen=True, repr=False)
 class BlockIC0(BlockFactorization, IC0):
-    """`IC0` on the pattern with its blocks filled out.
+    """Incomplete Cholesky by dense blocks, for a matrix with several unknowns at each node.
 
-    `block_size` is as for `BlockILU0`, and the other options are those of `IC0`.
+    It equals `IC0` on the pattern with its blocks filled out. `block_size` is as for `BlockILU0`,
+    and the other options are those of `IC0`.
 
     Examples
     --------

@@ -25,7 +25,9 @@ _REMEDY = (
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ILU0(Factorization):
-    """``L U = A`` on the pattern of `A`, with a unit diagonal in `L`.
+    """Incomplete LU with no fill, for a general matrix whose diagonal has no zeros.
+
+    ``L U = A`` holds on the pattern of `A`, and `L` has a unit diagonal.
 
     Parameters
     ----------
@@ -77,15 +79,16 @@ class ILU0(Factorization):
 
 @dataclass(frozen=True, repr=False)
 class BlockILU0(BlockFactorization, ILU0):
-    """`ILU0` on the pattern with its blocks filled out.
+    """Incomplete LU by dense blocks, for a matrix with several unknowns at each node.
+
+    It equals `ILU0` on the pattern with its blocks filled out, and takes the same options besides
+    `block_size`. Orderings move whole blocks.
 
     Parameters
     ----------
     block_size : int, optional
         At most 32, and a divisor of the number of rows. By default that of a BSR matrix, or the
         size from 2 to 8 that fits the pattern best.
-
-    The other options are those of `ILU0`; orderings move whole blocks.
 
     Examples
     --------

@@ -40,11 +40,12 @@ class BaseSolver(Built):
         Parameters
         ----------
         b : array of shape (n,) or (n, k)
-            `x` comes back in its array library and shape. Each column has its own stop.
+            The right-hand side, or several as columns, each of which stops on its own. `x` comes
+            back in its array library and shape.
         x0 : array, optional
             The starting guess.
         rtol, atol, maxiter, norm : optional
-            For this call alone.
+            Replaces the solver's own setting, for this call alone.
         callback : callable, optional
             Gets an object with `iteration`, `residual` and `x` after each step, and may return
             `True` to stop. A GPU then reports back after every step, which slows small systems.

@@ -38,7 +38,7 @@ class Solver(BaseSolver):
     """A Krylov method, set up for one matrix: analysis, factors and buffers are made here, once.
 
     Converged means ``‖b − A x‖₂ ≤ max(rtol·‖b‖₂, atol)``, recomputed from the returned `x`, and
-    that no few large rows hide the residual of the rest.
+    that a few very large rows do not hide the residual of the rest.
 
     Parameters
     ----------
@@ -48,10 +48,11 @@ class Solver(BaseSolver):
         Options such as ``kg.IC0()``; a built preconditioner or solver, which `update` leaves
         alone; or a `LinearOperator`, callable or matrix that approximates ``A⁻¹``.
     rtol : float, optional
-        By default 1e-8 in double precision and 1e-4 in single.
+        The tolerance, relative to ``‖b‖₂``. By default 1e-8 in double precision and 1e-4 in single.
     atol : float
+        The absolute tolerance.
     maxiter : int, optional
-        Inner steps; by default ``max(1000, 10·n)``.
+        The limit on steps, which for GMRES are not restarts. By default ``max(1000, 10·n)``.
     norm : {"guarded", "scaled", "unscaled"}
         Which residual must meet the tolerance. ``"unscaled"`` is the test above and no more.
         ``"scaled"`` divides each row by its largest magnitude. ``"guarded"`` goes on to that test
@@ -61,17 +62,23 @@ class Solver(BaseSolver):
         is the least-squares solution if `b` is inconsistent. ``"auto"`` looks for a constant on
         each connected component, and on the pressure of a closed cavity.
     warm_start : int
-        Start from the best combination of so many last solutions, at most 100.
+        How many past solutions to keep, up to 100. A solve starts from their best combination.
     dtype : optional
         float32, float64, complex64 or complex128; by default that of `A`.
     device : {"auto", "cpu", "cuda", "cuda:N"}
+        By default the GPU if `A` is there or is large, and otherwise the CPU.
     check : bool
         Whether to test that a stored `A` is Hermitian, where the method or preconditioner needs it,
         and that `nullspace` is one.
 
     Attributes
     ----------
-    shape, dtype, device
+    shape : tuple of int
+        That of `A`.
+    dtype : numpy.dtype
+        The value type in which it solves.
+    device : str
+        ``"cpu"`` or ``"cuda:N"``.
     """
 
     _needs_hermitian: ClassVar[bool] = False

@@ -104,6 +104,8 @@ def _least_squares(H: Array, beta: complex) -> Array:
 class GMRES(Solver):
     """Restarted GMRES, for any square matrix. Its residual never rises.
 
+    It takes the arguments of `Solver`, and these two.
+
     Parameters
     ----------
     restart : int
@@ -111,8 +113,6 @@ class GMRES(Solver):
     flexible : bool
         Allow a preconditioner that changes from step to step, as a function of yours may. It keeps
         twice as many vectors. With an inner solve for a preconditioner, GMRES does so by itself.
-
-    See `Solver` for the other arguments.
 
     Examples
     --------
