@@ -11,7 +11,8 @@ from tests.distributed.test_distributed import run_on_ranks
 from tests.doc_support import BLOCKS
 from tests.support import ROOT
 
-SNIPPETS = BLOCKS["python"]
+# The tutorial ends on a GPU, and has tests of its own.
+SNIPPETS = {page: blocks for page, blocks in BLOCKS["python"].items() if page != "tutorial.md"}
 CONFIGS = {
     f"{page}-{k}": block
     for page, blocks in BLOCKS["yaml"].items()
