@@ -428,6 +428,13 @@ def test_the_page_names_every_export(module):
     assert not_on_the_page(module.__all__) == []
 
 
+def test_the_reference_has_every_export():
+    """It draws the other modules whole."""
+    reference = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.rst"))
+    drawn = set(re.findall(r"\.\. auto\w+:: (?:krylovgpu\.)?(\w+)", reference))
+    assert {*kg.__all__, *re.findall(r"`krylovgpu\.(\w+)`", PAGE)} - {*io.__all__} <= drawn
+
+
 def test_the_page_names_every_flag_and_key():
     options = [flag for each in flags().values() for flag in each if flag.startswith("--")]
     assert not_on_the_page([*flags(), *options, *choices(**{"?": 0})]) == []
