@@ -37,7 +37,8 @@ class Auto(BaseSolver):
 
     Every hint is optional. `Result.choice` is the method that gave `x`, and `Result.notes` tells
     what was tried and why. The choice may differ in a later release. `Result.setup_seconds`
-    counts from the solve before.
+    counts from the solve before. Arguments that are not listed here are those of a solver, such
+    as `kg.CG`.
 
     Parameters
     ----------
@@ -58,8 +59,6 @@ class Auto(BaseSolver):
         ``"ilu0"``.
     maxiter : int, optional
         For all the methods of one solve together.
-
-    The other arguments are those of a solver, such as `kg.CG`.
 
     Examples
     --------

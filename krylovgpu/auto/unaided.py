@@ -42,8 +42,9 @@ def solve(
 ) -> Result:
     """Solve ``A x = b`` by the method that should be fastest, and by others if that is too slow.
 
-    The arguments are those of `Auto`, and of its `solve`; for many solves, keep an `Auto`.
-    `result.choice` is the method that gave `x`, and `result.notes` tells what was tried and why.
+    The arguments are those of `Auto`, and of its `solve` but for `transpose`. For many solves, keep
+    an `Auto`. `result.choice` is the method that gave `x`, and `result.notes` tells what was
+    tried and why.
 
     Examples
     --------
