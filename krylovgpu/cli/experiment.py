@@ -1,5 +1,6 @@
 """`krylovgpu run` and `krylovgpu plot`."""
 
+import math
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -10,11 +11,12 @@ import typer
 from krylovgpu import experiments
 from krylovgpu.cli.exit_codes import INTERRUPTED, UNSOLVED
 from krylovgpu.errors import InputError
-from krylovgpu.experiments.config.plan import read_plan
+from krylovgpu.experiments.config.plan import Plan, read_plan
 from krylovgpu.experiments.figures import redraw
 from krylovgpu.experiments.records import ERROR
 from krylovgpu.experiments.report import REPORT
 from krylovgpu.plotting.files import FORMATS
+from krylovgpu.result import duration
 
 Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
 
@@ -36,10 +38,7 @@ def run(
 ) -> None:
     """Run every combination of the problems, solvers and preconditioners in a config."""
     if dry_run:
-        cases = read_plan(config).cases
-        for case in cases:
-            print(f"{case.problem.label}: {case.label}")
-        print(f"{len(cases):,} run{'s' * (len(cases) > 1)}")
+        _list_runs(read_plan(config))
         return
     if output is None:
         read_plan(config)
@@ -56,6 +55,16 @@ def run(
         raise typer.Exit(UNSOLVED)
 
 
+def _list_runs(plan: Plan) -> None:
+    for case in plan.cases:
+        limit = f"  (at most {duration(case.time_limit)})" if case.time_limit < math.inf else ""
+        print(case.title + limit)
+    for case in plan.left_out:
+        print(f"left out: {case.title}")
+    left_out = f", {len(plan.left_out):,} left out" if plan.left_out else ""
+    print(f"{len(plan.cases):,} run{'s' * (len(plan.cases) > 1)}{left_out}")
+
+
 def plot(
     folder: Annotated[Path, typer.Argument(help="The output of `krylovgpu run`.")],
     formats: Annotated[
@@ -64,5 +73,12 @@ def plot(
     ] = None,
 ) -> None:
     """Draw the figures of an experiment, finished or not, into its folder."""
-    for path in redraw(folder, formats or ["png"]):
+    paths = redraw(folder, formats or ["png"])
+    for path in paths:
         print(path)
+    if not paths:
+        print(
+            "The config asks for no figure that these runs give. Change its key `figures`, and "
+            "run it with --resume.",
+            file=sys.stderr,
+        )

@@ -13,11 +13,12 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
-from krylovgpu.result import Result
+from krylovgpu.result import Result, duration
 from krylovgpu.solvers.driver.advice import explain_failure
 
 FORMAT_VERSION = 1
 ERROR = "error"  # the status of a run that gave no `Result`
+TIMED_OUT = "time_limit"
 
 # Fields from a later release survive a resume by this one.
 _KEEP_UNKNOWN = ConfigDict(extra="allow")
@@ -40,7 +41,8 @@ class Column:
 class Run:
     """One method on one problem: the fields of its `Result` but `x`, and what was asked for.
 
-    A run that ended in an error has the status ``"error"``, its `reason`, and no figures.
+    A run that ended in an error has the status ``"error"``, its `reason`, and no figures. One
+    with the status ``"time_limit"`` has the figures that were known when it was ended.
     """
 
     problem: str
@@ -65,6 +67,7 @@ class Run:
     entries: int | None = None
     right_hand_side: str | None = None
     family: str | None = None
+    time_limit: float | None = None
     settings: dict[str, Any] = field(repr=False)
     checksums: dict[str, str] = field(default_factory=dict, repr=False)
     all_setup_seconds: list[float] = field(default_factory=list, repr=False)
@@ -119,6 +122,24 @@ def result_fields(result: Result, error_in_x: float | None) -> dict[str, Any]:
         "dtype": result.x.dtype.name,
         "notes": list(result.notes),
         "columns": [_column_fields(column) for column in result.columns] if several else [],
+    }
+
+
+def overrun_fields(
+    limit: float, setup_seconds: float, solve_seconds: float, history: list[float]
+) -> dict[str, Any]:
+    """Of a run that passed its time limit. With no history, it was still setting up."""
+    reason = f"it passed the time limit of {duration(limit)}"
+    fields = {"status": TIMED_OUT, "converged": False, "setup_seconds": setup_seconds}
+    if not history:
+        spent = setup_seconds + solve_seconds
+        return fields | {"reason": f"{reason} in the set-up", "setup_seconds": spent}
+    return fields | {
+        "reason": f"{reason} in the solve",
+        "solve_seconds": solve_seconds,
+        "iterations": len(history) - 1,
+        "residual": _finite(history[-1]),
+        "history": list(map(_finite, history)),
     }
 
 

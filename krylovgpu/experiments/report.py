@@ -19,17 +19,18 @@ REPORT = "report.html"
 
 # Each takes a third of a second and 100 kB; `krylovgpu plot` draws the rest.
 _MOST_FIGURES = 200
+_WIDE = ("overview", "scaling", "sweep")  # they have panels side by side
 
 
 def write(results: Results, folder: Path) -> None:
     """Write the PNG figures, and the report that embeds them."""
     figures = figures_of(results)
-    images: dict[str | None, list[dict[str, str]]] = {}
+    images: dict[str | None, list[dict[str, Any]]] = {}
     for figure in figures[:_MOST_FIGURES]:
         (path,) = figure.save(folder, ["png"])
         data = base64.b64encode(path.read_bytes()).decode()
         image = {"data": data, "caption": figure.caption, "title": figure.title, "file": path.name}
-        images.setdefault(figure.problem, []).append(image)
+        images.setdefault(figure.problem, []).append(image | {"is_wide": figure.kind in _WIDE})
 
     problems = tables.by_problem(results.runs)
     fastest = {problem: _fastest(runs) for problem, runs in problems.items()}
@@ -46,7 +47,7 @@ def write(results: Results, folder: Path) -> None:
             results.config, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200
         ),
         tables=tables,
-        total=lambda run: duration(total_seconds(run)) if run.history else "",
+        total=lambda run: duration(total_seconds(run)) if total_seconds(run) else "",
     )
     write_whole(folder / REPORT, page.encode())
 

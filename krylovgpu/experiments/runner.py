@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -11,12 +12,24 @@ from typing import Any
 from krylovgpu import backends
 from krylovgpu.errors import InputError
 from krylovgpu.experiments import earlier, environment, report, storage, tables, terminal
-from krylovgpu.experiments.config.plan import Case, Config, Plan, read_plan
+from krylovgpu.experiments.config.cases import Case
+from krylovgpu.experiments.config.plan import Config, Plan, read_plan
 from krylovgpu.experiments.config.problems import family_of
 from krylovgpu.experiments.names import printable
-from krylovgpu.experiments.records import ERROR, FORMAT_VERSION, Results, Run, changed, identity
-from krylovgpu.experiments.worker import RunError, Worker
+from krylovgpu.experiments.records import (
+    ERROR,
+    FORMAT_VERSION,
+    TIMED_OUT,
+    Results,
+    Run,
+    changed,
+    identity,
+    overrun_fields,
+)
+from krylovgpu.experiments.stopwatch import Overrun
+from krylovgpu.experiments.worker import OverrunError, RunError, Worker
 from krylovgpu.plotting.files import FORMATS
+from krylovgpu.result import duration
 
 
 def run(
@@ -36,7 +49,8 @@ def run(
     output : path
         The folder to write to.
     resume : bool
-        Keep the finished runs in `output`, and make the others and those that ended in an error.
+        Keep the finished runs in `output`, and make the others, those that ended in an error,
+        and those that ran out of time under a lower limit.
     overwrite : bool
         Replace the results in `output`, from the first run that does not end in an error.
     progress : bool
@@ -100,7 +114,7 @@ class _Experiment:
         """Keep earlier runs. None may be lost, and none may stand for another system."""
         for old in before.runs:
             key, which = identity(old.settings), f"{old.label} on {old.problem}"
-            if old.status == ERROR:
+            if old.status == ERROR or (old.status == TIMED_OUT and key not in self._cases):
                 continue
             if key not in self._cases:
                 raise InputError(
@@ -135,7 +149,7 @@ class _Experiment:
             self._has_runs_to_lose = any(old.status != ERROR for old in before.runs)
 
     def complete(self, progress: bool) -> Results:
-        missing = [case for key, case in self._cases.items() if self._runs[key] is None]
+        missing = [case for key, case in self._cases.items() if _is_due(case, self._runs[key])]
         store, worker = self.store, Worker()
         finished = None
         if not self._has_runs_to_lose:
@@ -183,6 +197,9 @@ class _Experiment:
                 outcome = _failure(case, unusable) if unusable else worker.ask("measure", case)
             except RunError as error:
                 outcome = _failure(case, error)
+            except OverrunError as error:
+                outcome = _overrun(case, error.reached)
+            outcome["time_limit"] = case.time_limit if case.time_limit < math.inf else None
             outcome["notes"] = outcome["notes"] + self._notes
             yield Run(**labels, **system, **outcome)
 
@@ -199,6 +216,18 @@ class _Experiment:
             "settings": case.settings(),
             "checksums": {printable(f.typed): self._checksums[f.path] for f in case.files()},
         }
+
+
+def _is_due(case: Case, old: Run | None) -> bool:
+    """A run that ran out of time stands until it is made again, with more."""
+    return old is None or (old.status == TIMED_OUT and case.time_limit > (old.time_limit or 0))
+
+
+def _overrun(case: Case, reached: Overrun | None) -> dict[str, Any]:
+    if reached:
+        return _failure(case, "") | overrun_fields(case.time_limit, *reached)
+    reason = f"it passed the time limit of {duration(case.time_limit)}, inside one long call"
+    return _failure(case, reason) | {"status": TIMED_OUT}
 
 
 def _failure(case: Case, reason: object) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _CSV_COLUMNS = (
     *("problem", "label", "solver", "preconditioner", "device", "dtype", "rows", "entries"),
     *("right_hand_side", "converged", "status", "iterations", "residual", "error_in_x"),
     *("setup_seconds", "solve_seconds", "method", "reason", "notes", "scaled_residual"),
+    "time_limit",
 )
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from krylovgpu.errors import InputError
-from krylovgpu.plotting import style
+from krylovgpu.plotting import legends, scales, style
 from krylovgpu.plotting.style import Run
 
 if TYPE_CHECKING:
@@ -64,20 +64,27 @@ def plot_convergence(
 
 
 def draw_convergence(ax: "Axes", curves: Sequence[Curve], against: Against) -> None:
-    from matplotlib import ticker
-
     for curve in curves:
         _draw_curve(ax, curve, against)
+    ends = [np.max(line.get_xdata(), initial=0) for line in ax.lines]
+    is_wide = scales.spans_decades(ends)
     if against == "time":
         ax.set_xlabel("Time: set-up (flat), then the solve (steps interpolated evenly)")
+        if is_wide:
+            times = np.concatenate([line.get_xdata() for line in ax.lines])
+            ax.set_xscale("log")
+            ax.set_xlim(times[times > 0].min() / 2, 1.4 * max(ends))
         # The data stay in seconds, so that a later call can add to these axes.
-        ax.xaxis.set_major_formatter(ticker.EngFormatter(unit="s"))
+        scales.label_numbers(ax.xaxis, "s")
     else:
         ax.set_xlabel("Iteration")
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        if is_wide:
+            ax.set_xscale("symlog", linthresh=1, linscale=0.3, subs=range(2, 10))
+            ax.set_xlim(0, 1.3 * max(ends))
+        scales.label_numbers(ax.xaxis)
     ax.set(ylabel="Relative residual  ‖b − Ax‖ / ‖b‖", yscale="log")
     ax.grid(alpha=0.3)
-    style.add_legend(ax)
+    legends.add_legend(ax)
 
 
 def _draw_curve(ax: "Axes", curve: Curve, against: Against) -> None:

@@ -1,12 +1,11 @@
 """Figures as files, made with no display and none of pyplot's global state."""
 
 import io
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from krylovgpu.plotting.style import as_text
+from krylovgpu.plotting.style import as_text, missing_letters_allowed
 from krylovgpu.whole_files import write_whole
 
 if TYPE_CHECKING:
@@ -29,11 +28,9 @@ def save_figure(
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context(_SETTINGS), warnings.catch_warnings():
-        # A letter that the font lacks shows as a box, which is warning enough.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with rc_context(_SETTINGS), missing_letters_allowed():
         figure = Figure(size, layout="constrained")
-        figure.suptitle(as_text(title, 70), fontsize="medium")
+        figure.suptitle(as_text(title, size[0] - 0.5, "medium"), fontsize="medium")
         draw(figure.add_subplot())
         for path in paths:
             content = io.BytesIO()

@@ -10,6 +10,7 @@ import krylovgpu as kg
 from krylovgpu import experiments
 from krylovgpu.experiments import report, runner
 from krylovgpu.experiments.measure import Bench
+from krylovgpu.experiments.stopwatch import Stopwatch
 from krylovgpu.experiments.worker import RunError
 from tests.support import ROOT
 
@@ -37,7 +38,8 @@ class _WorkerInThisProcess:
     is_running = True
 
     def __init__(self):
-        self._bench = Bench()
+        # Nothing can end a run here, so one that passes its limit is judged afterwards.
+        self._bench = Bench(Stopwatch(lambda seconds: None, lambda reached: None))
 
     def ask(self, method, case):
         try:

@@ -81,7 +81,7 @@ def test_the_scaled_residual_is_shown_where_a_run_sets_norm(tmp_path, capsys):
 def test_like_names_get_files_of_their_own():
     names = ["a/b", "A:B", "a b 2", "..", "名" * 300, "performance"]
     stems = [figure.stem for figure in figures_of(with_runs(*({"problem": n} for n in names)))]
-    assert len({stem.casefold() for stem in stems}) == 3 * len(names)
+    assert len({stem.casefold() for stem in stems}) == 3 * len(names) + 1  # and the overview
     assert max(len(stem.encode()) for stem in stems) < 250
 
 

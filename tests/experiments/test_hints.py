@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 import krylovgpu as kg
+from krylovgpu.experiments.config.plan import read_plan
 from tests.cli.test_cli import krylovgpu  # noqa: F401, a fixture
-from tests.experiments.support import quick_runner, write_matrix
+from tests.experiments.support import POISSON, quick_runner, write_matrix
 from tests.experiments.test_coupled_options import FILES, write_system
 
 SHAPE = [30, 10, 10]
 SOLID = {"gallery": "elasticity", "shape": SHAPE}
 HINTS = {"coordinates": "nodes.txt", "block_size": 3}
+OWN = {"coordinates": "own"}
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +27,8 @@ def nodes(tmp_path):
     [
         {"problems": SOLID | HINTS, "solvers": ["auto", "cg"]},
         {"problems": SOLID, "solvers": [{"type": "auto"} | HINTS, "cg"]},
+        {"problems": SOLID | {"coordinates": "own"}, "solvers": ["auto", "cg"]},
+        {"problems": SOLID, "solvers": [{"type": "auto", "coordinates": "Own"}, "cg"]},
     ],
 )
 def test_in_a_config_they_reach_only_what_is_chosen(config, monkeypatch, tmp_path):
@@ -32,7 +36,13 @@ def test_in_a_config_they_reach_only_what_is_chosen(config, monkeypatch, tmp_pat
         config | {"preconditioners": "amg", "devices": "cpu"}
     )
     assert ["near_nullspace" in run.method for run in results.runs] == [True, False]
-    assert "nodes.txt" in results.runs[0].checksums
+    assert ("nodes.txt" in results.runs[0].checksums) == ("nodes.txt" in str(config))
+
+
+@pytest.mark.parametrize(("on_problem", "on_solver"), [(OWN, {}), ({}, OWN)])
+def test_only_a_solid_has_coordinates_of_its_own(on_problem, on_solver):
+    with pytest.raises(kg.InputError, match=r"coordinates\): .*poisson.* has none of its own"):
+        read_plan({"problems": POISSON | on_problem, "solvers": {"type": "auto"} | on_solver})
 
 
 def test_a_wrong_hint_in_a_config_gets_its_place(monkeypatch, tmp_path):

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, Literal
 
+from numpy.typing import ArrayLike
+
 from krylovgpu import preconditioners, solvers
 from krylovgpu.auto import AUTO, Auto
 from krylovgpu.auto.hints import Hints
 from krylovgpu.backends.arrays import VALUE_TYPES
 from krylovgpu.experiments.config.document import Node
+from krylovgpu.experiments.config.durations import TIME_LIMIT
 from krylovgpu.experiments.config.options import Option, options_of
 from krylovgpu.experiments.config.sweeps import NONE, Choice, Sweep, Swept, read_options
 from krylovgpu.preconditioners.options import Options
@@ -21,6 +24,9 @@ _DTYPE = Option("dtype", _TYPE_NAME | None, None)
 HINTS = {
     name: options_of(Auto)[name] for name in ("coordinates", "block_size", "fields", "gradient")
 }
+OWN = "own"  # in the place of a file, the coordinates that the gallery has for a problem
+_COORDINATES: Any = ArrayLike | Literal["own"] | None
+HINT_KEYS = HINTS | {"coordinates": Option("coordinates", _COORDINATES, None)}
 _INNER = {"preconditioner": Option("preconditioner", Options | None, None)}
 
 
@@ -30,14 +36,23 @@ def solver_options(solver: Callable[..., Any] = solvers.Solver) -> dict[str, Opt
     return {name: option for name, option in options.items() if name not in _SET_BY_THE_EXPERIMENT}
 
 
+def method_options(name: str) -> dict[str, Option]:
+    """Of the solver, inner solve or preconditioner of that name."""
+    if name == AUTO:
+        return solver_options() | HINT_KEYS
+    if name in solvers.BY_NAME:
+        return _INNER | solver_options(solvers.BY_NAME[name])
+    return options_of(preconditioners.BY_NAME.get(name, _no_preconditioner))
+
+
 def read_solvers(node: Node, shared: Mapping[str, Swept]) -> Iterator[Sweep]:
     inherited = {name: swept._replace(quiet=True) for name, swept in shared.items()}
     # The base class has the options that all solvers share.
     by_name = {AUTO: solvers.Solver, **solvers.BY_NAME}
     for entry in node.each():
         for name in _types(entry, "solver", by_name):
-            options = solver_options(by_name[name]) | (HINTS if name == AUTO else {})
-            entry.allow_keys(name, ["type", "name", *options])
+            options = solver_options(by_name[name]) | (HINT_KEYS if name == AUTO else {})
+            entry.allow_keys(name, ["type", "name", *options, TIME_LIMIT])
             given = inherited | read_options(entry, options)
             in_order = {option: given[option] for option in options if option in given}
             kind = _any_solver if name == AUTO else by_name[name]
@@ -57,15 +72,16 @@ def read_preconditioners(node: Node, level: int = 1) -> list[Sweep]:
         for typed in _types(entry, "preconditioner", by_name):
             keys = ["type", "name", "solver"] if typed == "krylov" else ["type", "name"]
             for name in _inner_solvers(entry) if typed == "krylov" else [typed]:
-                kind, is_solve = by_name[name], name in solvers.BY_NAME
-                options = _INNER | solver_options(kind) if is_solve else options_of(kind)
-                entry.allow_keys(name, [*keys, *options])
+                kind, options = by_name[name], {} if name == AUTO else method_options(name)
+                entry.allow_keys(name, [*keys, *options, *[TIME_LIMIT] * (level == 1)])
                 given = read_options(entry, options, read_nested)
                 sweeps.append(Sweep(entry, "type", name, name, kind, options, given))
     return sweeps
 
 
-def _any_solver(block_size: int | None = None, **options: Any) -> None:
+def _any_solver(
+    block_size: int | None = None, coordinates: str | None = None, **options: Any
+) -> None:
     """It only judges the values, of which arrays are left out."""
     Hints(block_size=block_size)
     solvers.Krylov(**options)

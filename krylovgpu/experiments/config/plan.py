@@ -1,18 +1,22 @@
 """The top level of a config, and the runs that it asks for."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from krylovgpu.auto import AUTO
 from krylovgpu.errors import InputError
-from krylovgpu.experiments.config import document, methods, problems
+from krylovgpu.experiments.config import document, exclusions, methods, problems
+from krylovgpu.experiments.config.cases import Case
 from krylovgpu.experiments.config.document import Node, Origin
-from krylovgpu.experiments.config.options import DataFile, Option
+from krylovgpu.experiments.config.durations import TIME_LIMIT, read_time_limit, resolved_time_limit
+from krylovgpu.experiments.config.figure_kinds import FIGURES, resolved_figures
+from krylovgpu.experiments.config.options import Option
 from krylovgpu.experiments.config.sweeps import (
     Choice,
     Sweep,
@@ -21,44 +25,16 @@ from krylovgpu.experiments.config.sweeps import (
     name_of,
     read_options,
 )
-from krylovgpu.experiments.records import identity
 from krylovgpu.solvers import GMRES
 
 MOST_RUNS = 100_000
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
-_KEYS = ("name", "problems", "solvers", "preconditioners", "devices", "repeats", "seed")
-
-
-@dataclass(frozen=True)
-class Case:
-    """One run that is still to be made."""
-
-    problem: Choice
-    solver: Choice
-    preconditioner: Choice
-    device: str
-    repeats: int
-    seed: int
-    label: str  # of the method
-
-    def settings(self) -> dict[str, Any]:
-        return {
-            "problem": self.problem.settings(),
-            "solver": self.solver.settings(),
-            "preconditioner": self.preconditioner.settings(),
-            "device": self.device,
-            "repeats": self.repeats,
-            "seed": self.seed,
-        }
-
-    @property
-    def identity(self) -> str:
-        return identity(self.settings())
-
-    def files(self) -> list[DataFile]:
-        return [*self.problem.files(), *self.solver.files(), *self.preconditioner.files()]
+_KEYS = (
+    *("name", "problems", "solvers", "preconditioners", "devices", "repeats", "seed"),
+    *(TIME_LIMIT, exclusions.EXCLUDE, FIGURES),
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +42,7 @@ class Plan:
     name: str
     devices: list[str]
     cases: list[Case]  # a problem's cases stand together
+    left_out: list[Case]
     resolved: dict[str, Any]  # a config with nothing left to expand or to default
 
 
@@ -109,6 +86,7 @@ class _Reader:
         self._shared = read_options(root, self._shared_options)
         self._devices = self._read_devices()
         self._repeats, self._seed = self._count("repeats", least=1), self._count("seed", least=0)
+        self._time_limit = read_time_limit(root)
         self._solvers = root.get("solvers")
         self._preconditioners = root.get("preconditioners") or Node(root.origin, root.mark, "")
         self._sweeps: dict[tuple[str, Node], list[Sweep]] = {}
@@ -127,20 +105,40 @@ class _Reader:
         for choice, group in posed:
             problem = labelled[choice.identity]
             lists = {key: choices[key, getattr(group, key)] for key in _Group._fields[1:]}
-            for case in self._cases(problem, **lists):
+            for case in self._cases(problem, choice.time_limit, **lists):
                 cases[id(problem)].setdefault(case.identity, case)
             own = {key: lists[key] for key in lists if group.problem.node.get(key)}
-            entries.append(problem.resolved() | _resolved(own))
+            entries.append(
+                replace(problem, time_limit=choice.time_limit).resolved() | _resolved(own)
+            )
         tops = {"solvers": self._solvers, "preconditioners": self._preconditioners}
+        every = [case for of_problem in cases.values() for case in of_problem.values()]
+        left_out = exclusions.left_out(self._root.get(exclusions.EXCLUDE), every)
+        unwanted = set(map(id, left_out))
+        wanted = [case for case in every if id(case) not in unwanted]
+        self._require_nodes(wanted)
         name = name_of(self._root) or default_name
         resolved = {
             "name": name,
             "problems": entries,
             **_resolved({key: choices[key, node] for key, node in tops.items() if node}),
             **self._resolved_settings(),
+            **resolved_time_limit(self._time_limit),
+            **exclusions.resolved_exclusions(left_out, every),
+            **resolved_figures(self._root.get(FIGURES)),
         }
-        in_order = [case for of_problem in cases.values() for case in of_problem.values()]
-        return Plan(name, self._devices, in_order, resolved)
+        return Plan(name, self._devices, wanted, left_out, resolved)
+
+    def _require_nodes(self, cases: list[Case]) -> None:
+        """For the solvers that ask for each problem's own coordinates."""
+        asking = (case for case in cases if case.solver.options.get("coordinates") == methods.OWN)
+        for case in asking:
+            try:
+                problems.require_nodes(case.problem)
+            except InputError as error:
+                entries = (sweep.node for sweeps in self._sweeps.values() for sweep in sweeps)
+                hints = filter(None, (entry.get("coordinates") for entry in entries))
+                raise next(hints).error(f"{error}, or exclude {case.label} on it.") from None
 
     def _groups(self) -> list[_Group]:
         """Every entry, read and counted but not yet expanded."""
@@ -176,7 +174,11 @@ class _Reader:
         return count
 
     def _cases(
-        self, problem: Choice, solvers: list[Choice], preconditioners: list[Choice]
+        self,
+        problem: Choice,
+        time_limit: float | None,
+        solvers: list[Choice],
+        preconditioners: list[Choice],
     ) -> list[Case]:
         cases = []
         for device in self._devices:
@@ -186,7 +188,11 @@ class _Reader:
                 for M in [methods.ANY_PRECONDITIONER] if is_unaided else preconditioners:
                     is_named = not is_unaided and M.label != "none"
                     label = solver.label + (f" + {M.label}" if is_named else "") + where
-                    cases.append(Case(problem, solver, M, device, self._repeats, self._seed, label))
+                    own = filter(None, [time_limit, solver.time_limit, M.time_limit])
+                    limit = min(own, default=self._time_limit or math.inf)
+                    cases.append(
+                        Case(problem, solver, M, device, self._repeats, self._seed, label, limit)
+                    )
         return cases
 
     def _read_devices(self) -> list[str]:

@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
+from numpy.typing import NDArray
 from scipy.sparse import sparray
 
 from krylovgpu import gallery
@@ -18,16 +19,18 @@ from krylovgpu.auto.hints import Hints
 from krylovgpu.errors import InputError
 from krylovgpu.experiments import systems
 from krylovgpu.experiments.config.document import Node
-from krylovgpu.experiments.config.methods import HINTS
-from krylovgpu.experiments.config.options import REQUIRED, DataFile, options_of, spellings
+from krylovgpu.experiments.config.durations import TIME_LIMIT
+from krylovgpu.experiments.config.methods import HINT_KEYS, OWN
+from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option, options_of, spellings
 from krylovgpu.experiments.config.sweeps import Choice, Sweep, call_label, read_options
 from krylovgpu.experiments.names import printable
 from krylovgpu.io import read_system, suitesparse
 
-POSING = options_of(systems.Posing) | HINTS  # what every problem takes
+POSING = options_of(systems.Posing) | HINT_KEYS  # what every problem takes
 
 _SOURCES = ("file", "gallery", "suitesparse", "pyamg")
-_KEYS = ("name", "solvers", "preconditioners")
+_KEYS = ("name", "solvers", "preconditioners", TIME_LIMIT)
+_NODES = {"elasticity": gallery.elasticity_nodes}
 _FILE_ENDING = re.compile(r"(?<=.)(\.tar)?(\.[a-z]+)(\.gz|\.bz2)?$", re.IGNORECASE)
 # A gallery function is tried on sizes cut down to these, so that it judges its values at once.
 _TRIAL_SIZE, _TRIAL_SIDE = 32, 4
@@ -37,13 +40,30 @@ def read_problem(entry: Node) -> Iterator[Sweep]:
     source, names = _source(entry)
     for node in names.each():
         for target, title, constructor in _targets(source, node):
-            options = (options_of(constructor) if source == "gallery" else {}) | POSING
+            options = problem_options(target if source == "gallery" else None)
             entry.allow_keys(title if source == "gallery" else source, [source, *options, *_KEYS])
             given = {
                 name: swept._replace(quiet=name in POSING)
                 for name, swept in read_options(entry, options).items()
             }
             yield Sweep(entry, source, target, title, constructor, options, given, _check)
+
+
+def problem_options(gallery_name: object) -> dict[str, Option]:
+    function = _gallery().get(str(gallery_name))
+    return (options_of(function) if function else {}) | POSING
+
+
+def require_nodes(problem: Choice) -> None:
+    if problem.key != "gallery" or problem.target not in _NODES:
+        raise InputError(
+            f"coordinates: {OWN} is for the gallery's {', '.join(_NODES)}, and {problem.label} "
+            "has none of its own. Name a file"
+        )
+
+
+def nodes_of(problem: Choice) -> NDArray[Any]:
+    return _NODES[str(problem.target)](**_sizes(problem))
 
 
 def told_apart(problems: list[Choice]) -> list[Choice]:
@@ -134,6 +154,7 @@ def _title(typed: str) -> str:
     return _FILE_ENDING.sub("", PurePosixPath(typed).name)
 
 
+@cache
 def _gallery() -> dict[str, Callable[..., Any]]:
     functions = {name: getattr(gallery, name) for name in gallery.__all__}
     return {name: function for name, function in functions.items() if _gives_matrix(function)}
@@ -153,6 +174,8 @@ def _check(problem: Choice) -> None:
     if "rhs" in problem.options and "solution" in problem.options:
         raise InputError("solution and rhs each set the right-hand side; give one of them")
     Hints(block_size=problem.options.get("block_size"))
+    if problem.options.get("coordinates") == OWN:
+        require_nodes(problem)
     if problem.key != "gallery":
         return
     options = {name: value for name, value in problem.options.items() if name not in POSING}

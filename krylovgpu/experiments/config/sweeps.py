@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from krylovgpu.errors import InputError
 from krylovgpu.experiments.config.document import Node
+from krylovgpu.experiments.config.durations import read_time_limit, resolved_time_limit
 from krylovgpu.experiments.config.options import REQUIRED, DataFile, Option, Parts, ReadNested
 from krylovgpu.experiments.names import Distinct, printable, suggestion
 from krylovgpu.experiments.records import identity
@@ -29,6 +30,8 @@ class Choice:
     defaults: dict[str, Any]
     name: str | None
     label: str
+    title: str = ""  # the label without a name or options
+    time_limit: float | None = None
 
     def settings(self) -> dict[str, Any]:
         """What tells this choice from all others, as an entry of a config."""
@@ -42,7 +45,7 @@ class Choice:
     def resolved(self) -> dict[str, Any]:
         unset = {name: value for name, value in self.defaults.items() if name not in self.options}
         nested = {k: _resolved(v) for k, v in self.options.items() if _choices_in(v)}
-        return self.settings() | nested | as_json(unset)
+        return self.settings() | nested | as_json(unset) | resolved_time_limit(self.time_limit)
 
     def files(self) -> list[DataFile]:
         values = [self.target, *self.options.values()]
@@ -135,14 +138,24 @@ class Sweep:
         return math.prod(swept.size for swept in self.given.values())
 
     def choices(self) -> Iterator[Choice]:
-        name = name_of(self.node)
+        name, limit = name_of(self.node), read_time_limit(self.node)
         defaults = {k: o.default for k, o in self.options.items() if o.default is not REQUIRED}
         for values in itertools.product(*(swept.expanded() for swept in self.given.values())):
             given = dict(zip(self.given, values, strict=True))
             changed = {k: v for k, v in given.items() if v != self.options[k].default}
             labelled = {k: v for k, v in given.items() if self._is_in_label(k, v, name)}
             label = call_label(name or self.title, labelled)
-            choice = Choice(self.key, self.target, self.constructor, changed, defaults, name, label)
+            choice = Choice(
+                self.key,
+                self.target,
+                self.constructor,
+                changed,
+                defaults,
+                name,
+                label,
+                self.title,
+                limit,
+            )
             try:
                 self.check(choice)
             except InputError as error:
@@ -184,7 +197,7 @@ def name_of(node: Node) -> str | None:
 
 
 def call_label(title: str, options: Mapping[str, Any]) -> str:
-    listed = ", ".join(f"{name}={_shown(value)}" for name, value in options.items())
+    listed = ", ".join(f"{name}={shown(value)}" for name, value in options.items())
     return printable(f"{title}({listed})" if listed else title)
 
 
@@ -197,10 +210,10 @@ def distinct(choices: Iterable[Choice]) -> list[Choice]:
     return [replace(choice, label=number(choice.label)) for choice in unique.values()]
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, tuple):
         is_shape = all(isinstance(item, int) for item in value)
-        return "x".join(map(str, value)) if is_shape else f"[{', '.join(map(_shown, value))}]"
+        return "x".join(map(str, value)) if is_shape else f"[{', '.join(map(shown, value))}]"
     if isinstance(value, DataFile):
         return value.typed
     if isinstance(value, Choice):
@@ -219,4 +232,4 @@ def as_json(value: Any) -> Any:
         return [as_json(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return value if value is None or isinstance(value, str | int | float) else _shown(value)
+    return value if value is None or isinstance(value, str | int | float) else shown(value)
