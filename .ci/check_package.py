@@ -85,7 +85,7 @@ def run_quick_start(route: str, site: Path, device: str) -> None:
     if not imported.is_relative_to(site):
         sys.exit(f"{route}: Python imports {imported}, not what was installed")
 
-    # Left to choose, the quick start keeps its small matrices on the CPU.
+    # Left to choose, a run might stay on the CPU, or leave it.
     config = (ROOT / "configs/quick-start.yaml").read_text("utf-8") + f"devices: {device}\n"
     (folder / "quick-start.yaml").write_text(config, "utf-8")
     command = [site / "bin/krylovgpu", "run", "quick-start.yaml", "--output", "results"]

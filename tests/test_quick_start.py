@@ -2,7 +2,9 @@
 
 import sys
 
+import numpy as np
 import pytest
+import yaml
 
 import krylovgpu as kg
 from tests.experiments.support import POISSON, quick_runner
@@ -33,8 +35,16 @@ def without_pyamg(monkeypatch):
 
 @pytest.mark.usefixtures("without_pyamg")
 def test_the_quick_start_converges_without_pyamg(run):
-    results = run(ROOT / "configs/quick-start.yaml")
-    assert [each.status for each in results.runs] == ["converged"] * 32
+    """At half the width, to be quick; .ci/check_package.py runs it as it is."""
+    config = yaml.safe_load((ROOT / "configs/quick-start.yaml").read_text("utf-8"))
+    for problem in config["problems"]:
+        size = "m" if "m" in problem else "shape"
+        problem[size] = np.array(problem[size]) // 2
+    results = run(config | {"time_limit": "none"})
+    assert [each.status for each in results.runs] == ["converged"] * 16
+    chosen = [each.method for each in results.runs if each.label == "auto"]
+    assert len(chosen) == 4
+    assert len(set(chosen)) >= 3
 
 
 def test_pyamgs_examples_are_problems(run, tmp_path):

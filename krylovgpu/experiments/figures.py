@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CURVES = len(style.COLORS)  # in one figure
-_MOST_PANELS = 8
+_MOST_PANELS = 12
 _PROFILES: dict[str, tuple[str, Callable[[Run], float]]] = {
     "performance-profile": ("time of set-up and solve", style.total_seconds),
     "iteration-profile": ("number of iterations", lambda run: max(run.iterations or 0, 1)),
@@ -71,7 +71,7 @@ def figures_of(results: Results) -> list[Figure]:
     timed = {name: its for name, its in problems.items() if any(map(style.total_seconds, its))}
     stem = Distinct("{}-{}")
     figures = [
-        *_overviews(results.name, timed),
+        *_overviews(results.name, problems if timed else {}),
         *_profiles(results.name, problems, looks),
         *_sweeps(results.name, runs, looks),
         *(figure for each in timed.items() for figure in _of_problem(*each, looks, stem)),

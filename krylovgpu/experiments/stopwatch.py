@@ -21,6 +21,7 @@ from krylovgpu.solvers.driver.refinement import Refinement
 _COMPILERS = ("numba.", "llvmlite.", "cupy.cuda.compiler.")
 _STARTING = ("importlib._bootstrap", "krylovgpu.backends.devices")
 _SECONDS_BETWEEN_LOOKS = 0.02
+_LONGEST_LOADING_SECONDS = 10.0  # of a shared library, during which no Python thread runs
 
 
 class Overrun(NamedTuple):
@@ -76,7 +77,7 @@ class Stopwatch:
             if self.seconds > limit and not is_done:
                 self._abandon(Overrun(self.seconds - solving, solving, _history(solves)))
                 return
-            self._tell_time_left(math.inf if is_excused else limit - self.seconds)
+            self._tell_time_left(limit - self.seconds + is_excused * _LONGEST_LOADING_SECONDS)
 
 
 def _stacks() -> dict[int, list[FrameType]]:

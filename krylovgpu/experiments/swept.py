@@ -43,9 +43,10 @@ def by_size(runs: list[Run]) -> dict[str, Lines]:
 def by_option(runs: list[Run]) -> dict[str, Lines]:
     """For each option, by its name."""
     groups: dict[tuple[str, str, str], list[tuple[Any, Run]]] = {}
+    given = {key for run in runs for key in _keys(run.settings)}
     for run in runs:
         for role in _ROLES:
-            for name, value, rest in _settings(run.settings.get(role), role == "problem"):
+            for name, value, rest in _settings(run.settings.get(role), given, role == "problem"):
                 others = identity(run.settings | {role: rest})
                 groups.setdefault((name, role, others), []).append((value, run))
     sweeps: dict[str, list[tuple[str, list[tuple[Any, Run]]]]] = {}
@@ -56,19 +57,27 @@ def by_option(runs: list[Run]) -> dict[str, Lines]:
     return {name: _lines(name, lines) for name, lines in sweeps.items()}
 
 
-def _settings(entry: Any, is_problem: bool = False) -> Iterator[_Setting]:
-    """Every option but a size, at any depth, and also where it has its default."""
+def _keys(entry: Any) -> Iterator[str]:
+    if isinstance(entry, dict):
+        yield from entry
+        entry = list(entry.values())
+    for part in entry if isinstance(entry, list) else ():
+        yield from _keys(part)
+
+
+def _settings(entry: Any, given: set[str], is_problem: bool = False) -> Iterator[_Setting]:
+    """Each option in `given` but a size, at any depth, and also where it has its default."""
     if isinstance(entry, list):
         for k, part in enumerate(entry):
-            for each in _settings(part):
+            for each in _settings(part, given):
                 yield each._replace(rest=[*entry[:k], each.rest, *entry[k + 1 :]])
     if not isinstance(entry, dict):
         return
     for name, option in _options(entry, is_problem).items():
-        value = entry[name] if name in entry else as_json(option.default)
-        if option.default is not REQUIRED:
+        if name in given and option.default is not REQUIRED:
+            value = entry.get(name, as_json(option.default))
             yield _Setting(name, value, entry | {name: "swept"})
-            for each in _settings(value):
+            for each in _settings(value, given):
                 yield each._replace(rest=entry | {name: each.rest})
 
 

@@ -89,6 +89,7 @@ def _draw_panel(ax: "Axes", curves: Sequence[Curve], most_ticks: int) -> None:
     ax.tick_params(axis="x", labelsize="small")
     scales.label_numbers(ax.xaxis, "s", most_ticks)
     ax.spines[["top", "right"]].set_visible(False)
+    ax.xaxis.set_visible(any(totals))
 
 
 def _duration(seconds: float) -> str:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Against: TypeAlias = Literal["iterations", "time"]
 
 _MARKERS_A_CURVE = 5
+_MOST_LINEAR_STEPS = 100
 
 
 class Curve(NamedTuple):
@@ -66,19 +67,21 @@ def plot_convergence(
 def draw_convergence(ax: "Axes", curves: Sequence[Curve], against: Against) -> None:
     for curve in curves:
         _draw_curve(ax, curve, against)
-    ends = [np.max(line.get_xdata(), initial=0) for line in ax.lines]
+    # With those of earlier calls, but no rule across the axes, such as one at the tolerance.
+    lines = [line for line in ax.lines if line.get_transform() is ax.transData]
+    ends = [np.max(line.get_xdata(), initial=0) for line in lines]
     is_wide = scales.spans_decades(ends)
     if against == "time":
         ax.set_xlabel("Time: set-up (flat), then the solve (steps interpolated evenly)")
         if is_wide:
-            times = np.concatenate([line.get_xdata() for line in ax.lines])
+            times = np.concatenate([line.get_xdata() for line in lines])
             ax.set_xscale("log")
             ax.set_xlim(times[times > 0].min() / 2, 1.4 * max(ends))
         # The data stay in seconds, so that a later call can add to these axes.
         scales.label_numbers(ax.xaxis, "s")
     else:
         ax.set_xlabel("Iteration")
-        if is_wide:
+        if is_wide and max(ends) > _MOST_LINEAR_STEPS:
             ax.set_xscale("symlog", linthresh=1, linscale=0.3, subs=range(2, 10))
             ax.set_xlim(0, 1.3 * max(ends))
         scales.label_numbers(ax.xaxis)
@@ -100,8 +103,9 @@ def _draw_curve(ax: "Axes", curve: Curve, against: Against) -> None:
         x = np.concatenate([[0], np.linspace(setup, end, len(y) - 1)])
         ax.scatter(setup, y[0], s=110, marker="|", color=look["color"], linewidths=1.6, zorder=3)
     drawn = np.flatnonzero(np.isfinite(y))
-    stride = 1 if curve.failed else max(1, len(drawn) // _MARKERS_A_CURVE)
-    marked = drawn[-1:] if curve.failed else drawn[::-stride][:_MARKERS_A_CURVE]
+    stride = max(1, len(drawn) // _MARKERS_A_CURVE)
+    first = int(stride * (0.3 + 0.382 * curve.look % 1))  # so that like curves hide no markers
+    marked = drawn[-1:] if curve.failed else np.union1d(drawn[first::stride], drawn[-1:])
     if curve.failed:
         look |= style.FAILURE_MARKER
     if not len(drawn):

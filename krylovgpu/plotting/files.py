@@ -18,6 +18,8 @@ _SETTINGS: Any = {
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "svg.fonttype": "none",  # labels stay text that can be edited
     "savefig.dpi": 150,
+    "figure.constrained_layout.w_pad": 0.1,
+    "figure.constrained_layout.h_pad": 0.06,
 }
 
 

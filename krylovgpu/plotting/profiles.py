@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Profiles share their levels, so each is moved a little to stay in sight: by shares of the height.
-_SPREAD_A_CURVE, _MOST_SPREAD = 0.006, 0.03
+_SPREAD_A_CURVE, _MOST_SPREAD = 0.008, 0.03
 
 
 def performance_ratios(costs: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -41,17 +41,17 @@ def sweep_size(series: Sequence[Series]) -> tuple[float, float]:
 
 
 def draw_sweep(ax: "Axes", series: Sequence[Series], swept: str, is_size: bool = False) -> None:
-    """Two panels. Lines join numbers but not words; a failure is a cross off the line."""
+    """Two panels. Lines between words only guide the eye. A failure is a cross off the line."""
     values = _values(series)
     words = [value for value in values if isinstance(value, str)]
     # Markers at one word stand side by side.
-    offsets = (np.arange(len(series)) - (len(series) - 1) / 2) * min(0.1, 0.6 / len(series))
+    offsets = (np.arange(len(series)) - (len(series) - 1) / 2) * min(0.06, 0.4 / len(series))
     panels = scales.panels(ax, [1], 2)
     quantities = [("seconds", "Time of set-up and solve", "s"), ("steps", "Iterations", None)]
     for panel, (field, title, unit) in zip(panels, quantities, strict=True):
         for each, offset in zip(series, offsets, strict=True):
             places = {v: words.index(v) + offset if isinstance(v, str) else v for v in each.points}
-            _draw_series(panel, each, places, field, is_joined=not words)
+            _draw_series(panel, each, places, field, has_words=bool(words))
         heights = [getattr(p, field) or 0 for each in series for p in each.points.values()]
         if scales.spans_decades(heights, _LOG_FROM):
             panel.set_yscale("log")
@@ -72,15 +72,15 @@ def _values(series: Sequence[Series]) -> list[float | str]:
 
 
 def _draw_series(
-    ax: "Axes", series: Series, places: Mapping[float | str, float], field: str, is_joined: bool
+    ax: "Axes", series: Series, places: Mapping[float | str, float], field: str, has_words: bool
 ) -> None:
     values = sorted(places, key=places.__getitem__)
     x = np.array([places[value] for value in values], float)
     y = np.array([getattr(series.points[value], field) for value in values], float)
     failed = np.array([series.points[value].failed for value in values])
     look = style.curve_style(series.look)
-    if not is_joined:
-        look.update(linestyle="", markersize=7)
+    if has_words:
+        look.update(linewidth=0.6, markersize=7)
     ax.plot(x, np.where(failed, np.nan, y), label=style.as_text(series.label), **look)
     ax.plot(x[failed], y[failed], color=look["color"], ls="", **style.FAILURE_MARKER)
 

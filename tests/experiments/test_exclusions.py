@@ -14,7 +14,8 @@ problems:
   - {name: Flow, gallery: convection, m: 4, peclet: [1, 100]}
   - data/rod.mtx
 solvers: [cg, {type: gmres, restart: [30, 50]}]
-preconditioners: [none, {type: ilu0, ordering: [auto, rcm]}, {type: cg, preconditioner: [none, jacobi]}]
+preconditioners:
+  [none, {type: ilu0, ordering: [auto, rcm]}, {type: cg, preconditioner: [none, jacobi]}]
 exclude:
 """
 
@@ -75,7 +76,7 @@ def test_patterns_match_what_users_see(write, pattern, count, in_each_title, mon
     ],
 )
 def test_a_pattern_that_matches_nothing_names_the_nearest(write, pattern, column, cause):
-    with pytest.raises(kg.InputError, match=f"line 8, column {column} .*{cause}"):
+    with pytest.raises(kg.InputError, match=f"line 9, column {column} .*{cause}"):
         read_plan(write(pattern))
 
 

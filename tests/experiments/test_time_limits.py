@@ -30,6 +30,7 @@ class Stuck(kg.Jacobi):
         if self.where == "solve":  # once the first steps are in the history
             Observer.report = lambda *arguments: time.sleep(1000)
             return super()._set_up(backend, csr)
+        time.sleep(0.1)  # so that the last look does not find a kernel loading
         return (ctypes.PyDLL(None) if self.where == "lock" else time).sleep(1000)
 
 

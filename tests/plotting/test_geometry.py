@@ -81,15 +81,44 @@ def test_sizes_are_drawn_by_rows():
 @pytest.mark.parametrize(
     ("keys", "option", "scale", "ticks", "label"),
     [
-        ({"solvers": {"type": "gmres", "restart": [50, 30, 20]}}, "restart", "linear", "20 30 50", "gmres"),
+        (
+            {"solvers": {"type": "gmres", "restart": [50, 30, 20]}},
+            "restart",
+            "linear",
+            "20 30 50",
+            "gmres",
+        ),
         ({"rtol": [1e-2, 1e-8]}, "rtol", "log", "1e-08 0.01", "gmres"),
         ({"atol": [0, 1e-6, 1e-2]}, "atol", "symlog", "0 1e-06 0.01", "gmres"),
         ({"maxiter": [5, "none"]}, "maxiter", "linear", "5 none", "gmres"),
-        ({"preconditioners": {"type": "ic0", "ordering": ["rcm", "auto"]}}, "ordering", "linear", "rcm auto", "gmres + ic0"),
-        ({"preconditioners": {"type": "cg", "preconditioner": {"type": "amg", "sweeps": [1, 2]}}}, "sweeps", "linear", "1 2", "gmres + cg(preconditioner=amg)"),
-        ({"problems": ONE | {"gallery": "anisotropic", "ratio": [1, 1000]}}, "ratio", "log", "1 1000", "gmres"),
+        (
+            {"preconditioners": {"type": "ic0", "ordering": ["rcm", "auto"]}},
+            "ordering",
+            "linear",
+            "rcm auto",
+            "gmres + ic0",
+        ),
+        (
+            {
+                "preconditioners": {
+                    "type": "cg",
+                    "preconditioner": {"type": "amg", "sweeps": [1, 2]},
+                }
+            },
+            "sweeps",
+            "linear",
+            "1 2",
+            "gmres + cg(preconditioner=amg)",
+        ),
+        (
+            {"problems": ONE | {"gallery": "anisotropic", "ratio": [1, 1000]}},
+            "ratio",
+            "log",
+            "1 1000",
+            "gmres",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_swept_option_is_an_axis(keys, option, scale, ticks, label):
     results = results_of({"problems": ONE, "solvers": "gmres", "figures": "sweep"} | keys)
     assert [figure.stem for figure in figures_of(results)] == [f"{option}-sweep"]
