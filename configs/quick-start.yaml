@@ -25,5 +25,4 @@ problems:
 solvers: [auto, cg]
 preconditioners: [jacobi, ic0, amg]
 rtol: 1e-8
-time_limit: 1 min
 figures: [overview, iterations, time]

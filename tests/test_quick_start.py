@@ -40,7 +40,7 @@ def test_the_quick_start_converges_without_pyamg(run):
     for problem in config["problems"]:
         size = "m" if "m" in problem else "shape"
         problem[size] = np.array(problem[size]) // 2
-    results = run(config | {"time_limit": "none"})
+    results = run(config)
     assert [each.status for each in results.runs] == ["converged"] * 16
     chosen = [each.method for each in results.runs if each.label == "auto"]
     assert len(chosen) == 4

@@ -70,14 +70,15 @@ class Stopwatch:
             now, stacks = time.monotonic(), _stacks()
             is_excused = any(_is_one_time(frame) for stack in stacks.values() for frame in stack)
             solves = [frame for frame in stacks[watched] if _module(frame) == request.__name__]
-            if not (is_excused or was_excused):  # in doubt, for the run
+            if is_excused or was_excused:  # in doubt, for the run
+                self._tell_time_left(limit - self.seconds + is_excused * _LONGEST_LOADING_SECONDS)
+            else:
                 self.seconds += now - last
                 solving += (now - last) * bool(solves)
             last, was_excused = now, is_excused
             if self.seconds > limit and not is_done:
                 self._abandon(Overrun(self.seconds - solving, solving, _history(solves)))
                 return
-            self._tell_time_left(limit - self.seconds + is_excused * _LONGEST_LOADING_SECONDS)
 
 
 def _stacks() -> dict[int, list[FrameType]]:

@@ -121,7 +121,7 @@ def _cause_of_death(code: int) -> str:
 def serve() -> None:
     """The child's side: answer with a run's fields, or with the reason why there are none.
 
-    Under a time limit, the seconds that are left go ahead of the answer, again and again.
+    Under a time limit, the seconds that are left go ahead of the answer, whenever the end moves.
     """
     # Whatever a library prints must not mix with the answers.
     answers = os.fdopen(os.dup(1), "wb")

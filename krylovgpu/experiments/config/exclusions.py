@@ -144,9 +144,10 @@ def _fields(choice: Choice) -> dict[str, Any]:
 
 def _names(value: Any) -> list[str]:
     """All that a user may know it by."""
-    if isinstance(value, Choice):
-        return [value.label, *filter(None, [value.name, value.title]), *_names(value.target)]
-    return [shown(value), value.path.name] if isinstance(value, DataFile) else [shown(value)]
+    if not isinstance(value, Choice):
+        return [shown(value)]
+    file = value.target.path.name if isinstance(value.target, DataFile) else None
+    return [value.label, *filter(None, [value.name, value.title, file]), shown(value.target)]
 
 
 def _folded(text: str | None) -> str:
