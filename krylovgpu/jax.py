@@ -125,6 +125,8 @@ def _solve(solver: AnySolver, on_failure: str, indices: Any, values: Any, b: Any
     def _(primals: Any, tangents: Any) -> Any:
         """``dx = A⁻¹(db − dA x)``"""
         (indices, values, _), (_, change, rhs), x = primals, tangents, solution(*primals)
+        # Otherwise XLA may run a backward solve first, which would cost two more updates.
+        x, indices = jax.lax.optimization_barrier((x, indices))
         if not isinstance(change, SymbolicZero):
             product = _multiply(layout, indices, change, -x)
             rhs = product if isinstance(rhs, SymbolicZero) else rhs + product

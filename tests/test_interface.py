@@ -193,7 +193,7 @@ run column
 run
     .setup_seconds .device .method .notes .condition_estimate .columns .reason .error_in_x .rows
     .entries .dtype .right_hand_side .problem .solver .preconditioner .label .family .settings
-    .checksums .all_setup_seconds .all_solve_seconds
+    .checksums .all_setup_seconds .all_solve_seconds .time_limit
 """
 
 MPI = """
@@ -226,18 +226,18 @@ plot
 # Besides these, an entry takes the keywords of the class or function that it names.
 YAML = """
 config
-    name problems solvers preconditioners devices repeats seed
+    name problems solvers preconditioners devices repeats seed time_limit exclude figures
 problem
     file gallery suitesparse pyamg
 file suitesparse pyamg gallery:poisson gallery:neumann gallery:diffusion gallery:anisotropic
 gallery:jumps gallery:helmholtz gallery:elasticity gallery:convection gallery:cloud
-    name rhs solution x0 solvers preconditioners coordinates block_size fields gradient
+    name rhs solution x0 solvers preconditioners coordinates block_size fields gradient time_limit
 solver
     coordinates block_size fields gradient
 config solver
     rtol atol maxiter norm nullspace warm_start dtype check
 solver preconditioner
-    type name
+    type name time_limit
 solvers
     auto cg:CG minres:MINRES bicgstab:BiCGStab gmres:GMRES
 preconditioners

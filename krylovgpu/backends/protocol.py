@@ -254,6 +254,9 @@ class Backend(Protocol):
 
     def to_host(self, array: Array) -> Array: ...
 
+    def fetch(self, positions: Array, *arrays: Array) -> list[Array]:
+        """A few items of vectors of indices or values, from the host and to it."""
+
     def assign(self, target: Array, host: Array) -> None:
         """Copy a NumPy array into `target`, allocating nothing."""
 

@@ -18,7 +18,7 @@ from krylovgpu.solvers.driver import request
 from krylovgpu.solvers.driver.refinement import Refinement
 
 # Time in these modules and packages is spent once for a process or a cache, so no run pays for it.
-_COMPILERS = ("numba.", "llvmlite.", "cupy.cuda.compiler.")
+_COMPILERS = ("numba.", "llvmlite.", "cupy.cuda.compiler.", "krylovgpu.backends.cuda.compiler.")
 _STARTING = ("importlib._bootstrap", "krylovgpu.backends.devices")
 _SECONDS_BETWEEN_LOOKS = 0.02
 _LONGEST_LOADING_SECONDS = 10.0  # of a shared library, during which no Python thread runs

@@ -112,10 +112,8 @@ class Rows(NamedTuple):
         places = np.flatnonzero(halo.owns(numbers)) if halo else np.arange(len(numbers))
         starts, lengths = spans_of(backend, csr, numbers[places] - (halo.first if halo else 0))
         counts = np.minimum(lengths, most or csr.nnz)
-        positions, owners = backend.adopt(positions_in(starts, counts)), np.repeat(places, counts)
-        columns, values = (
-            backend.to_host(array.take(positions)) for array in (csr.indices, csr.values)
-        )
+        columns, values = backend.fetch(positions_in(starts, counts), csr.indices, csr.values)
+        owners = np.repeat(places, counts)
         if halo is None:
             return cls(numbers, lengths, owners, columns, values)
         parts = halo.ranks.gather((places, lengths, owners, halo.to_global(columns), values))

@@ -140,7 +140,7 @@ def test_run_and_plot(krylovgpu, tmp_path):
     assert krylovgpu("run", config, "--output", "out").returncode == 2
     assert "after 2 of 2 runs" in krylovgpu("run", config, "--output", "out", "--resume").stderr
     paths = krylovgpu("plot", "out", "--format", "SVG").stdout.splitlines()
-    assert [(tmp_path / path).read_bytes()[:5] for path in paths] == [b"<?xml"] * 3
+    assert [(tmp_path / path).read_bytes()[:5] for path in paths] == [b"<?xml"] * 4
 
 
 @pytest.mark.parametrize(

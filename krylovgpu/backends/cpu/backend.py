@@ -155,6 +155,9 @@ class CpuBackend:
     def to_host(self, array: Array) -> Array:
         return array
 
+    def fetch(self, positions: Array, *arrays: Array) -> list[Array]:
+        return [array[positions] for array in arrays]
+
     def assign(self, target: Array, host: Array) -> None:
         target[...] = host
 

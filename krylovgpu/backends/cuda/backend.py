@@ -63,6 +63,7 @@ class CudaBackend:
     expect = staticmethod(compiler.expect)
     are_equal = staticmethod(searching.are_equal)
     kernel_store = staticmethod(compiler.kernel_store)
+    fetch = staticmethod(searching.fetch)
     finite_test = staticmethod(FiniteTest)
     transposed_positions = staticmethod(transpose.positions)
     transpose = staticmethod(transpose.matrix)

@@ -1,4 +1,4 @@
-"""Tests of whole arrays, in one launch each. CuPy's own `any` takes seconds to compile."""
+"""Questions about arrays, with one wait each. CuPy's own `any` takes seconds to compile."""
 
 import cupy
 import numpy as np
@@ -30,3 +30,20 @@ def are_equal(*pairs: tuple[Array, Array]) -> bool:
             kernels = Kernels("structure", ours.nbytes // 4, NO_VALUES)
             kernels.flag_difference(ours, theirs, differs.pointer)
     return not differs.read()[0]
+
+
+def fetch(positions: Array, *arrays: Array) -> list[Array]:
+    if not positions.size:
+        return [np.empty(positions.shape, array.dtype) for array in arrays]
+    wanted = Report(positions.size)
+    wanted.figures[:] = positions.ravel()
+    answers = [Report(-(-positions.size * array.itemsize // 8)) for array in arrays]
+    for array, answer in zip(arrays, answers, strict=True):
+        words = array.itemsize // 4
+        kernels = Kernels("structure", positions.size * words, NO_VALUES)
+        kernels.fetch(words, cupy.ascontiguousarray(array), wanted.pointer, answer.pointer)
+    wanted.read()
+    return [
+        answer.figures.view(array.dtype)[: positions.size].reshape(positions.shape).copy()
+        for array, answer in zip(arrays, answers, strict=True)
+    ]

@@ -49,7 +49,7 @@ class Parcel(NamedTuple):
 
 def spans_of(backend: Backend, csr: Csr, rows: Array) -> tuple[Array, Array]:
     """On the host, the starts and the lengths of these rows."""
-    starts, ends = backend.to_host(csr.indptr.take(backend.adopt(np.add.outer([0, 1], rows))))
+    ((starts, ends),) = backend.fetch(np.add.outer([0, 1], rows), csr.indptr)
     return starts, ends - starts
 
 

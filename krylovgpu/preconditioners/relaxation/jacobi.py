@@ -59,7 +59,7 @@ class _InverseDiagonal(Diagonal):
 
 def _weights(backend: Backend, csr: Csr) -> Array:
     positions = require_diagonal(backend, csr, "Jacobi", _REMEDY)
-    return invert_pivots(backend, csr.values[positions], "Jacobi", _REMEDY)
+    return invert_pivots(backend, backend.take(csr.values, positions), "Jacobi", _REMEDY)
 
 
 def _definite_weights(backend: Backend, csr: Csr) -> Array:

@@ -74,7 +74,7 @@ KERNEL(multiply, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y,
                          if (w) mine[0] += wide_product(w[row], sum);
                          mine[1] += abs2(sum);
                      });
-    if (w) grid_sum(scratch, mine, sums);
+    if (w || (n == 0 && sums.all)) grid_sum(scratch, mine, sums);  // an empty w is null too
 }
 
 KERNEL(multiply_magnitudes, MATRIX, const VECTOR* __restrict__ x, VECTOR* __restrict__ y) {

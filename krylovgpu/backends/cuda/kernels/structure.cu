@@ -41,6 +41,12 @@ KERNEL(take, const T* __restrict__ values, const int* __restrict__ positions, T*
     FOR_EACH(k) out[k] = positions[k] < 0 ? T(0) : values[positions[k]];
 }
 
+// n counts the 4-byte words of `out`, of which each item has `words`.
+KERNEL(fetch, Index words, const int* __restrict__ items, const Index* __restrict__ positions,
+       int* __restrict__ out) {
+    FOR_EACH(k) out[k] = items[positions[k / words] * words + k % words];
+}
+
 // A block reports how far before the end its first true item lies, or 0.
 KERNEL(first_true, const bool* __restrict__ mask, Index* report) {
     int from_the_end = 0;
