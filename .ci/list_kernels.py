@@ -36,15 +36,16 @@ def main() -> None:
     needed: dict[str, set[workers.Build]] = {}
     places: dict[workers.Build, float] = {}
     for rehearsal, builds in runs.items():
-        for method in (workers.ANY_METHOD, *rehearsal.methods):
-            user = f"{rehearsal.size}:{method}"
+        for user in workers.users_of(rehearsal.size, rehearsal.methods):
             needed[user] = needed.get(user, set(builds)).intersection(builds)
         for place, build in enumerate(builds):
             places[build] = max(places.get(build, 0), place / len(builds))
     users = defaultdict(list)
     for user, builds_needed in needed.items():
-        of_all = f"{user.partition(':')[0]}:{workers.ANY_METHOD}"
-        for build in builds_needed if user == of_all else builds_needed - needed[of_all]:
+        size, _, methods = user.partition(":")
+        # Each build is listed only for the widest users that need it.
+        wider = set(workers.users_of(size, methods.split("+"))) - {user}
+        for build in builds_needed.difference(*(needed[each] for each in wider)):
             users[build].append(user)
     in_order = sorted(users, key=lambda build: (places[build], build))
     lines = [f"{','.join(users[build])} {' '.join(build)}\n" for build in in_order]

@@ -23,7 +23,7 @@ from krylovgpu.backends.cpu import (
     traits,
 )
 from krylovgpu.backends.cpu.batch.solve import solve_batch
-from krylovgpu.backends.cpu.common import chunk_count, partial_sums
+from krylovgpu.backends.cpu.common import partial_sums
 from krylovgpu.backends.cpu.factorization import RowFactorizer
 from krylovgpu.backends.cpu.finite import FiniteTest
 from krylovgpu.backends.cpu.loop import HostLoop
@@ -188,14 +188,13 @@ class CpuBackend:
 
     def take(self, values: Array, positions: Array) -> Array:
         out = np.empty(positions.shape, values.dtype)
-        structure.take(
-            np.empty(chunk_count(positions.size)), values, positions.ravel(), out.ravel()
-        )
+        by_rows(out.size, out.size, structure.take, values, positions.ravel(), out.ravel())
         return out
 
     def first_asymmetry(self, csr: Csr, tolerance: float) -> int | None:
         calls = [(rows, *unsigned_arrays(csr), tolerance) for rows in shares_of(csr.n, csr.nnz)]
-        doubts, surpluses = zip(*in_parallel(structure.compare_halves, calls), strict=True)
+        halves = [(*call, call[1].copy()) for call in calls]
+        doubts, surpluses = zip(*in_parallel(structure.compare_halves, halves), strict=True)
         if not (any(doubts) or sum(surpluses)):
             return None
         position = min(in_parallel(structure.first_asymmetry, calls))

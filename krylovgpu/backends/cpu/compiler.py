@@ -4,10 +4,12 @@ A first solve spends its time here. Numba gives every function an entry for Pyth
 and optimises each three times over.
 """
 
+import copy
 import gc
 from collections.abc import Callable
 from typing import Any
 
+import numba
 from numba.core import codegen, compiler, types
 from numba.core.registry import CPUDispatcher
 
@@ -15,6 +17,7 @@ from krylovgpu.backends import waiting
 from krylovgpu.backends.cpu.disk_cache import DiskCache
 
 KERNELS: dict[str, "Kernel"] = {}  # by `full_name`
+_NEWEST_TRIED = (0, 68)
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -24,10 +27,33 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
 
 
+class _InnerLibrary(_Library):
+    """It is only ever linked into its callers, which are then optimised and made machine code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        engine = copy.copy(self._codegen)
+        engine.set_env = lambda *_: None  # there is no address to write it to
+        return engine
+
+
 class _Pipeline(compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
+        if numba.version_info.short > _NEWEST_TRIED:  # the libraries override private methods
+            return super().define_pipelines()
         state = self.state
-        state.library = _Library(state.targetctx.codegen(), state.func_id.func_qualname)
+        kind = _InnerLibrary if state.flags.no_cpython_wrapper else _Library
+        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         return super().define_pipelines()
 

@@ -69,17 +69,22 @@ def _join(
 def normalize(aggregates: Array, count: int, mode: Array, sizes: Array) -> tuple[Array, Array]:
     basis, norms = np.zeros_like(mode), np.zeros((count, 1), mode.dtype)
     weighed = abs(mode[:, 0] if sizes is None else sizes * mode[:, 0])
-    _normalize(aggregates, mode[:, 0], weighed, basis[:, 0], norms[:, 0])
+    work = np.zeros(count + 1), np.zeros(count + 1, np.int64)  # aggregate −1 is the last
+    _normalize(aggregates, mode[:, 0], weighed, basis[:, 0], norms[:, 0], *work)
     return basis, norms
 
 
 @serial
-def _normalize(aggregates: Array, mode: Array, sizes: Array, basis: Array, norms: Array) -> None:
+def _normalize(
+    aggregates: Array,
+    mode: Array,
+    sizes: Array,
+    basis: Array,
+    norms: Array,
+    largest: Array,
+    squares: Array,
+) -> None:
     """Squares are added in fixed point, as in `tentative.cu`."""
-    largest, squares = (
-        np.zeros(len(norms) + 1),
-        np.zeros(len(norms) + 1, np.int64),
-    )  # −1 is the last
     for i, aggregate in enumerate(aggregates):
         largest[aggregate] = max(largest[aggregate], sizes[i])
     for i, aggregate in enumerate(aggregates):

@@ -18,6 +18,7 @@ from krylovgpu.backends.cpu.common import chunk_count, entries
 from krylovgpu.backends.cpu.threads import CHUNK_ROWS, Rows, by_rows, serial
 
 WINDOW_ROWS = 256
+FEWEST_ENTRIES = 10_000  # with fewer, a product takes less time than the call to it
 _SHORTEST_RUN = 12
 _LONGEST_SORTED_MEAN, _LENGTHS_TOLD_APART = 32, 64
 
@@ -35,9 +36,12 @@ def layout_of(csr: Csr) -> tuple[Layout, bool]:
     """And whether any window is sorted."""
     indptr, indices = csr.indptr.view(np.uint32), csr.indices.view(np.uint32)
     run_lengths, order = np.zeros(csr.n, np.uint16), np.arange(csr.n, dtype=np.uint32)
-    chunks = chunk_count(csr.n), csr.nnz
-    by_rows(*chunks, _find_runs, indptr, indices, run_lengths)
-    if csr.mean_length > _LONGEST_SORTED_MEAN or not _sort_windows(indptr, run_lengths, order):
+    is_plain = csr.nnz < FEWEST_ENTRIES
+    if not is_plain:
+        by_rows(chunk_count(csr.n), csr.nnz, _find_runs, indptr, indices, run_lengths)
+    starts = np.empty(_LENGTHS_TOLD_APART + 2, np.int64)
+    is_plain = is_plain or csr.mean_length > _LONGEST_SORTED_MEAN
+    if is_plain or not _sort_windows(indptr, run_lengths, order, starts):
         own = (indptr, indices) if csr.facts.is_ours else (indptr.copy(), indices.copy())
         return Layout(run_lengths, order, *own), False
     layout = Layout(run_lengths, order, np.zeros_like(indptr), np.empty_like(indices))
@@ -91,9 +95,9 @@ _signed: Any = np.int64  # Numba makes a float of a sum of signed and unsigned n
 
 
 @serial
-def _sort_windows(indptr: Array, run_lengths: Array, order: Array) -> bool:
-    """By counting. Returns whether it sorted any."""
-    starts, end_of_run, has_sorted = np.empty(_LENGTHS_TOLD_APART + 2, np.int64), 0, False
+def _sort_windows(indptr: Array, run_lengths: Array, order: Array, starts: Array) -> bool:
+    """By counting, in `starts`. Returns whether it sorted any."""
+    end_of_run, has_sorted = 0, False
     for first in range(0, len(order), WINDOW_ROWS):
         rows = range(first, min(first + WINDOW_ROWS, len(order)))
         starts[:], starts[0], changes = 0, first, 0

@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-from numba import prange
 
 from krylovgpu.backends.arrays import Array
-from krylovgpu.backends.cpu.common import bounds, entries
-from krylovgpu.backends.cpu.threads import Rows, inlined, serial, threaded
+from krylovgpu.backends.cpu.common import entries
+from krylovgpu.backends.cpu.threads import Rows, inlined, serial
 
 
 @inlined
@@ -47,24 +46,24 @@ def locate(indptr: Array, indices: Array, rows: Array, columns: Array, positions
         positions[k] = find(indptr, indices, np.uint32(rows[k]), columns[k])
 
 
-@threaded(reorder_sums=False)
-def take(chunks: Array, values: Array, positions: Array, out: Array) -> None:
-    for chunk in prange(len(chunks)):
-        first, last = bounds(chunk, len(positions))
-        for k in range(first, last):
-            out[k] = values[np.uint32(positions[k])] if positions[k] >= 0 else 0
+@serial
+def take(part: Rows, values: Array, positions: Array, out: Array) -> None:
+    for k in range(np.uint64(part[0]), np.uint64(part[1])):
+        out[k] = values[np.uint32(positions[k])] if positions[k] >= 0 else 0
 
 
 @serial
 def compare_halves(
-    rows: Rows, indptr: Array, indices: Array, values: Array, tolerance: float
+    rows: Rows, indptr: Array, indices: Array, values: Array, tolerance: float, cursors: Array
 ) -> tuple[bool, int]:
     """The usual case with no search: the mirrors in a row are met from left to right.
+
+    `cursors` start as a copy of `indptr`.
 
     Returns whether an entry on or above the diagonal differs from its mirror or has none, and how
     many more entries it met above than below.
     """
-    cursors, surplus = indptr[:-1].copy(), 0
+    surplus = 0
     for row in range(*rows):
         for k in entries(indptr, row):
             column = indices[k]

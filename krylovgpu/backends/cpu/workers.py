@@ -8,7 +8,7 @@ import atexit
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.resources import files
@@ -24,8 +24,16 @@ from krylovgpu.backends.arrays import DType
 ANY_METHOD = "any"
 LIST = files(__package__) / "usual_kernels.txt"
 _MOST_WORKERS = 7  # each takes a second to start, and 300 MB
+# The package's own `__init__` would import the floors above, which takes a third of a second.
+_PROGRAM = f"""
+import importlib.util, sys
+spec = importlib.util.find_spec("krylovgpu")
+package = sys.modules["krylovgpu"] = importlib.util.module_from_spec(spec)
+package.__version__ = sys.argv[1]
+importlib.import_module("{__name__}").serve()
+"""
 
-_wanted: dict[str, None] = {}  # in the order of need, such as "large:AMG"
+_wanted: set[str] = set()
 _most_workers = 0
 _processes: dict[subprocess.Popen[str], int] = {}  # each with the process that started it
 
@@ -44,11 +52,16 @@ def usual_builds() -> list[tuple[list[str], Build]]:
     return [(users.split(","), Build(*build)) for users, *build in lines]
 
 
+def users_of(size: str, methods: Sequence[str]) -> list[str]:
+    """Such as `large:any`, `large:CG`, `large:AMG` and `large:CG+AMG`."""
+    return [f"{size}:{each}" for each in (ANY_METHOD, *methods, "+".join(methods)) if each]
+
+
 def expect(methods: tuple[str, ...], dtype: DType, is_threaded: bool, threads: int) -> None:
     global _most_workers
     if dtype == np.float64:
         size, _most_workers = "large" if is_threaded else "small", min(threads - 1, _MOST_WORKERS)
-        _wanted.update({f"{size}:{method}": None for method in (ANY_METHOD, *methods)})
+        _wanted.update(users_of(size, methods))
 
 
 def claim(build: Build) -> bool:
@@ -78,7 +91,7 @@ def _spelt(kind: Any) -> str:
 def _worker() -> Iterator[Callable[[Build], bool]]:
     path = os.pathsep.join(map(os.path.abspath, sys.path))
     with subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {__name__} as workers; workers.serve()"],
+        [sys.executable, "-P", "-c", _PROGRAM, import_module("krylovgpu").__version__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
