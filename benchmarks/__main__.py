@@ -2,38 +2,45 @@
 
 import argparse
 import datetime
-import json
 import platform
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmarks import suites, systems, tables, timing
+from benchmarks import results, suites, systems, tables
 from benchmarks.contest import cases
 from benchmarks.contest.suite import Options
 from krylovgpu import backends
-from krylovgpu.whole_files import write_whole
 
 
 def describe_machine(device: str) -> dict[str, Any]:
-    packages = ["krylovgpu", "numpy", "scipy", "numba"] + (["cupy"] if device == "cuda" else [])
-    machine: dict[str, Any] = {
+    packages = ["krylovgpu", "numpy", "scipy", "numba"]
+    packages += ["cupy", "jax", "torch"] if device == "cuda" else ["pyamg"]
+    devices = backends.describe_devices()
+    return {
         "date": datetime.date.today().isoformat(),
-        **{k: v for k, v in backends.describe_devices().items() if k.startswith(("cpu", device))},
+        "cpu": f"{_processor()}, {devices['cpu']}",
+        **({"cuda:0": devices["cuda:0"]} if device == "cuda" else {}),
         "python": platform.python_version(),
-        **{name: import_module(name).__version__ for name in packages},
+        **{name: import_module(name).__version__ for name in filter(find_spec, packages)},
     }
-    if device == "cuda":
-        machine["copy_bytes_per_second"] = round(timing.copy_bandwidth())
-    return machine
+
+
+def _processor() -> str:
+    from llvmlite.binding import get_host_cpu_name
+
+    return get_host_cpu_name()
 
 
 def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], help="by default a GPU, if usable")
     parser.add_argument("--suites", nargs="+", choices=suites.ALL, help="by default all")
-    parser.add_argument("--output", type=Path, default=Path("benchmark-results.json"))
+    parser.add_argument(
+        "--output", type=Path, default=results.KEPT, help="by default the kept results"
+    )
     parser.add_argument(
         "--petsc", type=Path, help="an environment with petsc4py, a peer on the CPU"
     )
@@ -75,12 +82,12 @@ def main() -> None:
     chosen = {name: available[name] for name in arguments.suites or available}
 
     matrices = systems.build(name for suite in chosen.values() for name in suite.systems)
-    report: dict[str, Any] = {"machine": describe_machine(device), "suites": {}}
+    report: dict[str, Any] = {"device": device, "machine": describe_machine(device), "suites": {}}
     for name, suite in chosen.items():
         for row in suite.measure(matrices):
             print(name, row.get("system", ""), row.get("method", ""), file=sys.stderr)
             report["suites"].setdefault(name, []).append(row)
-            write_whole(arguments.output, json.dumps(report, indent=1).encode())
+            results.add(report, arguments.output)
     print(tables.render(report))
     rows = [row for suite in report["suites"].values() for row in suite]
     if wrong := [row for row in rows if not row["residual"] <= row.get("tolerance", systems.RTOL)]:

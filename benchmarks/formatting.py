@@ -32,3 +32,7 @@ def peak(row: Row) -> dict[str, str]:
     if not row["peak_bytes"]:
         return {}
     return {"Peak memory, in CSR matrices": f"{row['peak_bytes'] / row['csr_bytes']:.1f}"}
+
+
+def without_options(method: str) -> str:
+    return " + ".join(part.partition("(")[0] for part in method.split(" + "))

@@ -1,7 +1,6 @@
 """Saved results as the Markdown tables of `docs/performance.md`."""
 
 from collections.abc import Callable
-from typing import Any
 
 from benchmarks import (
     batches,
@@ -21,14 +20,37 @@ from benchmarks import (
 )
 from benchmarks.contest import auto
 from benchmarks.contest import tables as contest
-from benchmarks.formatting import Row, milliseconds, peak, table, timing, update
+from benchmarks.formatting import Row, milliseconds, peak, table, timing, update, without_options
 from benchmarks.plans import COLUMNS
+from benchmarks.results import Report
 
 
-def render(report: dict[str, Any]) -> str:
-    bandwidth = report["machine"].get("copy_bytes_per_second")
+def render(report: Report) -> str:
+    parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
+    for suite, rows in report["suites"].items():
+        parts += [f"### {suite}", of_suite(suite, rows)]
+    return "\n\n".join(parts)
+
+
+def machines(runs: list[Report]) -> str:
+    def cells(run: Report) -> dict[str, str]:
+        facts = dict(run["machine"])
+        date, cpu, gpu = facts.pop("date"), facts.pop("cpu"), facts.pop("cuda:0", "")
+        return {
+            "Date": date,
+            "Hardware": gpu or cpu,
+            "Software": ", ".join(f"{name} {version}" for name, version in facts.items()),
+            "Suites": ", ".join(run["suites"]),
+        }
+
+    return table(list(map(cells, runs)))
+
+
+def of_suite(suite: str, rows: list[Row]) -> str:
+    if suite in ("applications", "coupled", "multigrid_ranks"):
+        return contest.render(rows)
     layouts: dict[str, Callable[[Row], dict[str, str]]] = {
-        "jacobi": lambda row: _speed(row) | (_traffic(row, bandwidth) if bandwidth else {}),
+        "jacobi": lambda row: _speed(row) | _both(row),
         "factors": lambda row: _speed(row) | _with_setup(row),
         "factorizations": factorizations.cells,
         "multigrid": _multigrid,
@@ -53,20 +75,13 @@ def render(report: dict[str, Any]) -> str:
         "scaling": scaling.cells,
         "soak": soak.cells,
     }
-    parts = [", ".join(f"{key}: {value}" for key, value in report["machine"].items())]
-    for suite, rows in report["suites"].items():
-        parts.append(f"### {suite}")
-        if suite in ("applications", "coupled", "multigrid_ranks"):
-            parts.append(contest.render(rows))
-        else:
-            parts.append(table([layouts[suite](row) for row in rows]))
-    return "\n\n".join(parts)
+    return table([layouts[suite](row) for row in rows])
 
 
 def _speed(row: Row) -> dict[str, str]:
     return {
         "System": row["system"],
-        "Method": f"`{row['method']}`",
+        "Method": without_options(row["method"]),
         "krylovgpu": timing(row),
         row["peer"]["name"]: timing(row["peer"]),
         "Solve speed-up": f"{row['peer']['solve_seconds'] / row['solve_seconds']:.2f}×",
@@ -109,12 +124,6 @@ def _plans(row: Row) -> dict[str, str]:
         "Queued / SpSV": _beside(row["queued_seconds"], row["queued_spsv_seconds"]),
         f"{COLUMNS} columns (in single solves)": f"{block} ({solves:.1f})",
     }
-
-
-def _traffic(row: Row, bandwidth: float) -> dict[str, str]:
-    moved = (12 * row["entries"] + 96 * row["rows"]) * row["iterations"]
-    share = f"{moved / row['solve_seconds'] / bandwidth:.0%}"
-    return {"Of copy bandwidth": share if row["method"].startswith("CG") else ""}
 
 
 def _limits(row: Row) -> dict[str, str]:

@@ -36,13 +36,3 @@ def median_seconds(
         seconds, answer = seconds_of(device, work)
         times.append(seconds)
     return statistics.median(times), answer
-
-
-def copy_bandwidth() -> float:
-    """Bytes read plus bytes written per second, by a copy of 4 GiB on the GPU."""
-    import cupy
-
-    source = cupy.arange(2**29, dtype=float)
-    target = source.copy()
-    seconds, _ = median_seconds("cuda", lambda: [cupy.copyto(target, source) for _ in range(10)])
-    return 10 * 2 * source.nbytes / seconds

@@ -15,10 +15,11 @@ from scipy.sparse import linalg
 
 import krylovgpu as kg
 from benchmarks import systems
-from benchmarks.timing import seconds_of
+from benchmarks.formatting import without_options
+from benchmarks.timing import median_seconds, seconds_of
 
 SYSTEMS = [*systems.DEFINITE, "convection-128"]
-PEER_STEPS = 3000
+PEER_STEPS, _ENOUGH_SECONDS = 3000, 0.05
 _ROUNDS = {"cpu": 3, "cuda": 7}
 _OUT_OF_THE_RUNNING = 2.5  # times the best: such a method is timed only once
 
@@ -37,7 +38,7 @@ def real(device: str, folder: Path) -> Iterator[dict[str, Any]]:
     for name, matrix, right_side in real_systems(folder):
         A, b = (systems.to_device(device, operand) for operand in (matrix, right_side))
         kg.solve(A, b)
-        seconds, result = seconds_of(device, partial(kg.solve, A, b))
+        seconds, result = median_seconds(device, partial(kg.solve, A, b), _ENOUGH_SECONDS)
         fills = [note.split()[1].rstrip(":") for note in result.notes if note.startswith("fill ")]
         yield {
             "system": name,
@@ -57,7 +58,7 @@ def real_cells(row: dict[str, Any]) -> dict[str, str]:
         "System": row["system"],
         "Rows": f"{row['rows']:,}",
         "Candidate": str(row["candidate"]),
-        "Method": _without_options(row["method"]),
+        "Method": without_options(row["method"]),
         "Fill": "" if row["fill"] is None else f"{row['fill']:.1f}",
         "Steps": f"{row['iterations']:,}",
         "ms": _milliseconds(row["seconds"]),
@@ -103,9 +104,9 @@ def against_hand_chosen(device: str, matrices: dict[str, Any]) -> Iterator[dict[
 def hand_chosen_cells(row: dict[str, Any]) -> dict[str, str]:
     return {
         "System": row["system"],
-        "`kg.solve` chose": _without_options(row["method"]),
+        "`kg.solve` chose": without_options(row["method"]),
         "ms": _milliseconds(row["seconds"]),
-        "Best by hand": _without_options(row["best_method"]),
+        "Best by hand": without_options(row["best_method"]),
         "Its ms": _milliseconds(row["best_seconds"]),
         "Ratio": f"{row['seconds'] / row['best_seconds']:.2f}",
     }
@@ -120,7 +121,7 @@ def _warm_up(call: Callable[..., kg.Result]) -> kg.Result:
         return call(maxiter=3)
 
 
-def _gmres(A: Any, b: Any, M: Any = None) -> Any:
+def _gmres(A: Any, b: Any, M: Any) -> Any:
     return linalg.gmres(A, b, rtol=systems.RTOL, restart=30, maxiter=PEER_STEPS // 30, M=M)[0]
 
 
@@ -135,20 +136,20 @@ def _pyamg(A: Any, b: Any) -> Any:
     return pyamg.solve(sp.csr_array(A, copy=True), b, tol=systems.RTOL / 100, verb=False)
 
 
-_PEERS = {"SciPy GMRES(30)": _gmres, "`pyamg.solve`": _pyamg, "with `spilu`": _gmres_with_spilu}
+def _splu(A: Any, b: Any) -> Any:
+    return linalg.splu(A.tocsc()).solve(b)
+
+
+_PEERS = {"`splu`": _splu, "GMRES with `spilu`": _gmres_with_spilu, "`pyamg.solve`": _pyamg}
 
 
 def _peer(solve: Callable[[Any, Any], Any], A: Any, b: Any) -> dict[str, Any]:
     with warnings.catch_warnings(record=True), np.errstate(all="ignore"):
         try:
-            seconds, x = seconds_of("cpu", partial(solve, A, b))
+            seconds, x = median_seconds("cpu", partial(solve, A, b), _ENOUGH_SECONDS)
         except (RuntimeError, ValueError, TypeError) as error:
             return {"solved": False, "error": str(error)}
         return {"solved": systems.true_residual(A, x, b) <= systems.RTOL, "seconds": seconds}
-
-
-def _without_options(method: str) -> str:
-    return " + ".join(part.partition("(")[0] for part in method.split(" + "))
 
 
 def _milliseconds(seconds: float) -> str:

@@ -15,7 +15,7 @@ import krylovgpu as kg
 from benchmarks import direct, systems
 from benchmarks.contest import cases
 from benchmarks.contest.cases import Case
-from benchmarks.formatting import Row, milliseconds
+from benchmarks.formatting import Row, milliseconds, without_options
 from benchmarks.timing import seconds_of
 
 # Those on which SuperLU takes seconds. On the others it takes many times as long as multigrid.
@@ -144,5 +144,4 @@ def _by_hand(name: str, hints: Hints) -> tuple[list[Any], list[Any]]:
 
 
 def _short(method: str) -> str:
-    names = [part.partition("(")[0] for part in method.split(" + ")]
-    return " + ".join(names) + (" with modes" if "near_nullspace" in method else "")
+    return without_options(method) + (" with modes" if "near_nullspace" in method else "")

@@ -54,5 +54,9 @@ def _cells(row: Row) -> dict[str, str]:
     if row["peers"]:
         cells |= _ratio_cells(_ratios(row))
     if "failure" not in row:
-        cells |= formatting.update(row) | formatting.peak(row) | {"Method": f"`{row['method']}`"}
+        cells |= (
+            formatting.update(row)
+            | formatting.peak(row)
+            | {"Method": formatting.without_options(row["method"])}
+        )
     return cells

@@ -56,7 +56,7 @@ def _jacobi_steps(t: Traits) -> float:
         return 40
     is_solid = t.elliptic and (t.solid or _has_modes(t))
     if is_solid or t.hints.gradient is not None or t.wavelengths >= 1:
-        return 30 * t.mesh.across
+        return 30 * t.mesh.across * t.reach_of_waves
     if not t.elliptic or t.mesh.is_network:
         return 40
     return (12 if t.uneven else 5) * t.mesh.across
@@ -77,7 +77,7 @@ def _flow_steps(t: Traits) -> float:
     if t.n <= FEWEST_ROWS:
         return 20 if t.wavelengths < 1 else 150
     if not t.one_signed or t.wavelengths >= 1 or t.reservoir:
-        return 4 * t.mesh.across
+        return 4 * t.mesh.across * t.reach_of_waves
     return _factor_steps(t) / (3 if t.is_multicolor else 6)
 
 
@@ -171,7 +171,8 @@ RULES = [
          GMRES, CPR, Reach.GLOBAL, lambda t: 100, _cpr),
     Rule("the row sums of A are those of a Helmholtz problem",
          lambda t: t.wavelengths >= 1 and not t.hermitian,
-         BiCGStab, ShiftedLaplacian, Reach.GLOBAL, lambda t: 10 + 9 * t.wavelengths),
+         BiCGStab, ShiftedLaplacian, Reach.GLOBAL,
+         lambda t: 10 + 9 * t.wavelengths * t.reach_of_waves),
     Rule("the row sums of A are those of a Helmholtz problem with no damping",
          lambda t: t.wavelengths >= 1 and t.hermitian,
          MINRES, ShiftedLaplacian, Reach.GLOBAL, lambda t: 30 + 20 * t.wavelengths**2),

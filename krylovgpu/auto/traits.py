@@ -35,6 +35,7 @@ LARGEST_BLOCK = 8
 _SAMPLE_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 3000, 32, 128
 # Where rows sum to a larger share of their diagonal, Jacobi needs few steps at any size.
 _ELLIPTIC_ROW_SUM = 0.02
+_DAMPED_WAVELENGTHS = 0.7  # over the damping: a wave has then lost a digit
 _DOMINANT_REST, _UNEVEN, _NARROW_BAND = 1.05, 100, 16
 
 
@@ -219,6 +220,14 @@ class Traits:
     def wavelengths(self) -> float:
         """About how many fit across the mesh; 0 unless the rows look like Helmholtz's."""
         return self._wave_number and self._wave_number * self.mesh.across / (2 * math.pi)
+
+    @cached_property
+    def reach_of_waves(self) -> float:
+        """The share of the mesh that a wave crosses before damping in the medium has ended it."""
+        if not self.wavelengths:
+            return 1.0
+        damping = np.median(abs(self._sums.imag)) / np.median(abs(self._sums.real))
+        return 1 / max(1.0, float(damping) * self.wavelengths / _DAMPED_WAVELENGTHS)
 
     @cached_property
     def curl_curl(self) -> bool:

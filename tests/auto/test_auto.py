@@ -331,3 +331,15 @@ def test_complete_factors_that_are_asked_for_are_never_left_out(device, monkeypa
 def test_a_dense_matrix_gets_complete_factors(device):
     A = random_values((700, 700), "float64")
     assert kg.solve(A, image(A), device=device).method.startswith(COMPLETE)
+
+
+def test_damping_in_the_medium_makes_cheap_methods_enough():
+    def solved(damping):
+        A = gallery.helmholtz((150, 150), damping=damping)
+        return kg.solve(A, random_values(A.shape[0], "float64"), device="cpu")
+
+    damped, ringing = solved(0.5), solved(0.01)
+    assert (len(candidates(damped)), len(candidates(ringing))) == (1, 1)
+    assert "ILU0" in damped.method
+    assert damped.iterations < 100
+    assert "+ LU" in ringing.method
