@@ -119,18 +119,16 @@ def _solve(solver: AnySolver, on_failure: str, indices: Any, values: Any, b: Any
     # `custom_linear_solve` alone could not tell the solve for x from that for a tangent.
     @jax.custom_jvp
     def solution(indices: Any, values: Any, b: Any) -> Any:
-        return linear_solve(False, indices, values, b)
+        return linear_solve(indices, values, b)
 
     @partial(solution.defjvp, symbolic_zeros=True)
     def _(primals: Any, tangents: Any) -> Any:
         """``dx = A⁻¹(db − dA x)``"""
         (indices, values, _), (_, change, rhs), x = primals, tangents, solution(*primals)
-        # Otherwise XLA may run a backward solve first, which would cost two more updates.
-        x, indices = jax.lax.optimization_barrier((x, indices))
         if not isinstance(change, SymbolicZero):
             product = _multiply(layout, indices, change, -x)
             rhs = product if isinstance(rhs, SymbolicZero) else rhs + product
-        return x, linear_solve(True, indices, values, rhs)
+        return x, linear_solve(indices, values, rhs, x)
 
     block = b if b.ndim == 2 else b[:, None]
     return solution(indices, values, block.astype(dtype)).reshape(b.shape)
@@ -140,21 +138,26 @@ def _linear_solve(
     solver: AnySolver,
     on_failure: str,
     layout: str,
-    is_derivative: bool,
     indices: Any,
     values: Any,
     b: Any,
+    *primal: Any,
 ) -> Any:
+    """The solve for a derivative takes the `primal` solution, only to wait for it.
+
+    Otherwise XLA may run the backward solve first, which would cost two more updates.
+    """
+
     def call(task: Task, _: Any, b: Any) -> Any:
         callback = partial(_callback, solver, task, layout)
         x = jax.ShapeDtypeStruct(b.shape, b.dtype)
         # By default it stays out of XLA's command buffers, as a solve that waits for the GPU must.
-        return buffer_callback(callback, x, vmap_method="expand_dims")(*indices, values, b)
+        return buffer_callback(callback, x, vmap_method="expand_dims")(*indices, values, b, *primal)
 
     return jax.lax.custom_linear_solve(
         partial(_multiply, layout, indices, values),
         b,
-        partial(call, Task("N", is_derivative, on_failure)),
+        partial(call, Task("N", bool(primal), on_failure)),
         partial(call, Task("T", True, on_failure)),
     )
 
@@ -172,7 +175,7 @@ def _callback(
     solver: AnySolver, task: Task, layout: str, context: Any, x: Any, *given: Any
 ) -> None:
     """XLA may call it on a thread of its own, before its stream has written the buffers."""
-    first, second, values, b = given
+    first, second, values, b, *_ = given
     pattern = Pattern(layout, b.shape[-2], True, first, second)
     try:
         solve_into(x, solver, task, pattern, values, b, lambda: context.stream)

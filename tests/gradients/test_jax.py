@@ -53,6 +53,14 @@ def test_transformations_under_jit(jax64, device, is_built):
         assert_close(jax64.host(ours), jax64.host(expected), 1e-6)
 
 
+def test_a_compiled_gradient_updates_once(jax64, device, work):
+    solve = jax64.function(SYMMETRIC, kg.CG(SYMMETRIC, device=device))
+    gradient = jax.jit(jax.grad(lambda values, b: (G * solve(values, b)).sum(), (0, 1)))
+    for scale in (2, 3, 4):
+        jax.block_until_ready(gradient(jax64.array(scale * SYMMETRIC.data), jax64.array(B)))
+    assert work.count("update") == 3
+
+
 def test_vmap_over_matrices_with_different_patterns(jax64):
     dense = np.stack([GENERAL.toarray(), tridiagonal(N).toarray()])
     batch = jax.jit(jax64.sparse.BCOO.fromdense, static_argnames=["nse", "n_batch"])(

@@ -66,7 +66,10 @@ def usual_files(method: str, dtype: DType) -> list[tuple[str, DType, dict[str, A
     def products(values: DType) -> list[tuple[str, DType, dict[str, Any]]]:
         return [
             ("csr", values, {"VECTOR": "T"}),
-            *(("sliced", values, {"VECTOR": "T", "BY_DIAGONALS": each}) for each in (0, 1)),
+            *(
+                ("sliced", values, {"VECTOR": "T", **each})
+                for each in sources.SLICED_LAYOUTS.values()
+            ),
         ]
 
     def plain(values: DType, families: str) -> list[tuple[str, DType, dict[str, Any]]]:
@@ -93,8 +96,8 @@ def usual_files(method: str, dtype: DType) -> list[tuple[str, DType, dict[str, A
 
 def _start_expected(architecture: int) -> None:
     builds = []
-    while _expected:
-        methods, dtype = _expected.pop()
+    for methods, dtype in _expected.copy():  # other threads may add to it, or get here too
+        _expected.discard((methods, dtype))
         for method in ("", *methods):
             for family, values, defines in usual_files(method, dtype):
                 builds.append(Build(sources.source(family, values, **defines), architecture))
@@ -109,6 +112,12 @@ def _compile_and_keep(build: Build) -> bytes:
         raise DeviceError(f"a kernel does not compile for this GPU:\n{messages}")
     kernel_store().save(build.name, code)
     return code
+
+
+def _compile_ahead(build: Build) -> bytes:
+    """Only code that the store has not taken stays in memory."""
+    code = _compile_and_keep(build)
+    return b"" if kernel_store().load(build.name) else code
 
 
 def _output(program: Any, kind: str) -> bytes:
@@ -127,4 +136,4 @@ def kernel_store() -> KernelStore:
     return KernelStore(os.environ.get("CUPY_CACHE_DIR"))
 
 
-_compilers: Compilers[Build, bytes] = Compilers(lambda: nullcontext(_compile_and_keep))
+_compilers: Compilers[Build, bytes] = Compilers(lambda: nullcontext(_compile_ahead))

@@ -10,6 +10,7 @@ from krylovgpu.backends.arrays import UNSCALED, Array, Csr, DType, Scales, widen
 from krylovgpu.backends.cuda.counting import prefix_sum
 from krylovgpu.backends.cuda.launch import NO_VALUES, Kernels, RowKernels, as_struct, lanes_for
 from krylovgpu.backends.cuda.report import Report
+from krylovgpu.backends.cuda.sources import SLICED_LAYOUTS
 from krylovgpu.backends.protocol import ApplyWithDots, Matrix, Relaxation
 
 _SLICE_ROWS = 32
@@ -18,11 +19,6 @@ _MEASURED_FROM = 2_000_000  # entries; with fewer, slices gain less than the wai
 _SEGMENT_ENTRIES = 1024
 # For each entry of a slice's longest row: the most that pay, and the most that are counted.
 _MOST_DIAGONALS_AN_ENTRY, _MOST_DIAGONALS_COUNTED = 1.75, 3
-_SLICED_LAYOUTS: dict[str, dict[str, Any]] = {
-    "diagonals": {"BY_DIAGONALS": 1},
-    "short": {"BY_DIAGONALS": 0, "OFFSET": "short"},
-    "int": {"BY_DIAGONALS": 0, "OFFSET": "int"},
-}
 
 
 class _Slices(NamedTuple):
@@ -129,7 +125,7 @@ class SlicedMatrix:
         self._lengths, self._values = layout.rows[1], cupy.empty(csr.nnz, dtype)
         self._arrays = (*layout.rows, self._values, *layout.columns)
         self._slices, self._width, n = as_struct(*self._arrays), csr.columns, csr.n
-        self.layout, defines = layout.name, _SLICED_LAYOUTS[layout.name]
+        self.layout, defines = layout.name, SLICED_LAYOUTS[layout.name]
         self._kernels = _ByVector("sliced", lambda _: n, dtype, **defines)
         if is_new:
             self._kernels(self._values).set_pattern(self._slices, csr.indptr, csr.indices)

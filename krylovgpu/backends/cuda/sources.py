@@ -2,6 +2,7 @@
 
 import re
 from importlib.resources import files
+from typing import Any
 
 from krylovgpu.backends.arrays import DType
 from krylovgpu.backends.kernels import SHARES_AT_ONCE
@@ -11,6 +12,11 @@ THREADS = 256
 MONITOR_WORDS = 3072  # the stop rule's state for one column, with the records of a burst
 OPTIONS = ("--std=c++17", "--ftz=true")  # subnormal singles are 0, as in CuPy's kernels
 KERNEL_FILES = files(__package__) / "kernels"
+SLICED_LAYOUTS: dict[str, dict[str, Any]] = {
+    "diagonals": {"BY_DIAGONALS": 1},
+    "short": {"BY_DIAGONALS": 0, "OFFSET": "short"},
+    "int": {"BY_DIAGONALS": 0, "OFFSET": "int"},
+}
 
 
 def source(family: str, dtype: DType, **defines: object) -> str:

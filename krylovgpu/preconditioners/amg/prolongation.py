@@ -68,9 +68,15 @@ class SmoothedTransfer:
         (of_nodes, halo), basis = self._aggregates.at_columns(A), level.with_ghosts(basis)
         is_scalar, kernels = A.values.ndim == 1, backend.row_kernels(Prolongation, A, A.dtype)
         reach = (connections if is_scalar else xp.empty(0, np.uint8), self._longest, of_nodes)
-        lengths = xp.empty(A.n, np.int32)
-        kernels.list_reached(A.indptr, A.indices, *reach, xp.empty(0, np.int32), lengths)
+        if A.nnz:  # a GPU's idle lanes read the first entry, and a rank's rows may all be empty
+            lengths = xp.empty(A.n, np.int32)
+            kernels.list_reached(A.indptr, A.indices, *reach, xp.empty(0, np.int32), lengths)
+        else:
+            lengths = xp.zeros(A.n, np.int32)
         P = backend.empty_pattern(lengths, self._aggregates.total).with_halos(halo)
+        shape = (A.block[0], basis.shape[1])
+        if not P.nnz:
+            return P.with_values(xp.empty(0 if is_scalar else (0, *shape), A.dtype))
         if is_scalar:
             assert isinstance(level, ScalarLevel)
             P = P.with_values(xp.empty(P.nnz, A.dtype))
@@ -80,9 +86,6 @@ class SmoothedTransfer:
             )
             return P
         kernels.list_reached(A.indptr, A.indices, *reach, P.indptr, P.indices)
-        shape = (A.block[0], basis.shape[1])
-        if not P.nnz:
-            return P.with_values(xp.empty((0, *shape), A.dtype))
         T = Csr(
             xp.arange(A.width + 1, dtype=np.int32),
             of_nodes,
