@@ -1,5 +1,6 @@
 """Saved results as the Markdown tables of `docs/performance.md`."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from benchmarks import (
@@ -33,17 +34,17 @@ def render(report: Report) -> str:
 
 
 def machines(runs: list[Report]) -> str:
-    def cells(run: Report) -> dict[str, str]:
+    """One line for all the runs of a day on one machine."""
+    suites = defaultdict(list)
+    for run in runs:
         facts = dict(run["machine"])
         date, cpu, gpu = facts.pop("date"), facts.pop("cpu"), facts.pop("cuda:0", "")
-        return {
-            "Date": date,
-            "Hardware": gpu or cpu,
-            "Software": ", ".join(f"{name} {version}" for name, version in facts.items()),
-            "Suites": ", ".join(run["suites"]),
-        }
-
-    return table(list(map(cells, runs)))
+        software = ", ".join(f"{name} {version}" for name, version in facts.items())
+        suites[date, gpu or cpu, software] += run["suites"]
+    heads = "Date", "Hardware", "Software", "Suites"
+    return table(
+        [dict(zip(heads, (*key, ", ".join(names)), strict=True)) for key, names in suites.items()]
+    )
 
 
 def of_suite(suite: str, rows: list[Row]) -> str:
