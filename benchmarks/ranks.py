@@ -15,7 +15,7 @@ from benchmarks.speed import middle_round
 from krylovgpu import gallery
 
 BESIDE_PETSC, ON_ONE_GPU = "d7-100", "d7-160"
-_BESIDE_MULTIGRIDS = ["d7-64", "d7-100", "heat-p1", "reservoir", "cavity", "topology", "bracket-p1"]
+_BESIDE_MULTIGRIDS = ["d7-64", "heat-p1", "reservoir", "cavity", "topology", "bracket-p1"]
 _BY_RANKS = ["d7-64", "reservoir", "bracket-p1"]
 _ROUNDS = 5  # a shared CPU's speed drifts, so the two take turns
 _RANK_COUNTS = (1, 2, 4, 8)

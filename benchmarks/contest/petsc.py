@@ -16,7 +16,7 @@ from benchmarks.contest.cases import Case
 from benchmarks.contest.tuning import Run
 
 PRECONDITIONERS = {"hypre": "BoomerAMG", "gamg": "GAMG"}
-_PATIENCE_SECONDS = 240
+_PATIENCE_SECONDS = 900  # for all its settings, of which the worst take minutes
 
 
 def run(environment: Path, ranks: int, preconditioner: str, case: Case) -> Run:

@@ -53,7 +53,7 @@ def _cells(row: Row) -> dict[str, str]:
         cells[name] = "fails" if "failure" in run else formatting.timing(run, row["tolerance"])
     if row["peers"]:
         cells |= _ratio_cells(_ratios(row))
-    if "failure" not in row:
+    if "update_seconds" in row:
         cells |= (
             formatting.update(row)
             | formatting.peak(row)
