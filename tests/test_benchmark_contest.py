@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import skfem
+from skfem.models.elasticity import linear_elasticity
 
 import krylovgpu as kg
+from benchmarks.applications.solids import stiffness
 from benchmarks.contest import cases, suite, tables, tuning
 from benchmarks.contest.hypre import Hypre
 
@@ -123,3 +126,17 @@ def test_a_crash_of_hypre_costs_one_setting(cache):
         best = hypre(case)
     assert "process ended" in best["tried"][0]["failure"]
     assert best["residual"] <= 1e-8
+
+
+@pytest.mark.parametrize("element", [skfem.ElementTetP1(), skfem.ElementTetP2()], ids=["P1", "P2"])
+def test_the_solids_stiffness_is_that_of_scikit_fem(element):
+    mesh = skfem.MeshTet.init_ball(1)
+    vectors = skfem.Basis(mesh, skfem.ElementVector(element))
+    expected = linear_elasticity(3.0, 2.0).assemble(vectors)
+    assert abs(stiffness(skfem.Basis(mesh, element), 3.0, 2.0) - expected).max() < 1e-13
+
+
+def test_a_run_with_no_update_has_a_table():
+    run = {"setup_seconds": 1.0, "solve_seconds": 1.0, "iterations": 9, "residual": 0.0}
+    peer = run | {"name": "GAMG", "setup_seconds": 5.0}
+    assert "3.00×" in tables.render([run | {"system": "d7", "tolerance": 1e-8, "peers": [peer]}])

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import skfem
 from scipy import ndimage
 from scipy.sparse.linalg import splu
-from skfem.models import elasticity
+from skfem.models import elasticity, poisson
 
 from benchmarks.applications.grids import stored_mesh
 from benchmarks.applications.problem import Array, Problem, eliminated
@@ -17,12 +17,25 @@ from benchmarks.applications.problem import Array, Problem, eliminated
 def solid(mesh: str = "bracket", refine: int = 0, order: int = 1, ratio: float = 0.3) -> Problem:
     """A steel slab with three holes, clamped at one end, under its own weight."""
     element = skfem.ElementTetP1() if order == 1 else skfem.ElementTetP2()
-    basis = skfem.Basis(stored_mesh(mesh, refine), skfem.ElementVector(element), intorder=order)
-    A = elasticity.linear_elasticity(*elasticity.lame_parameters(2e11, ratio))
-    b = skfem.LinearForm(lambda v, _: -7.7e4 * v[2]).assemble(basis)
-    nodes, fixed = basis.doflocs.T[::3], np.flatnonzero(basis.doflocs[0] < 1e-6)
-    free = nodes[nodes[:, 0] >= 1e-6]
-    return eliminated(A.assemble(basis), b, fixed, coordinates=free, block_size=3)
+    basis = skfem.Basis(stored_mesh(mesh, refine), element, intorder=order)
+    A = stiffness(basis, *elasticity.lame_parameters(2e11, ratio))
+    b = np.kron(poisson.unit_load.assemble(basis), [0, 0, -7.7e4])
+    clamped = basis.doflocs[0] < 1e-6
+    fixed, free = np.flatnonzero(clamped.repeat(3)), basis.doflocs.T[~clamped]
+    return eliminated(A, b, fixed, coordinates=free, block_size=3)
+
+
+def stiffness(basis: skfem.Basis, lam: float, mu: float) -> sp.csr_array:
+    """scikit-fem's `linear_elasticity` from a scalar basis; its own takes minutes when large."""
+    nodes, n = basis.element_dofs.T.astype(np.int64), int(basis.N)
+    pairs, places = np.unique(n * nodes[:, :, None] + nodes[:, None], return_inverse=True)
+    # By axis, element, shape function and quadrature point.
+    slopes = np.stack([shape.grad for (shape,) in basis.basis], axis=2)
+    weighted, G = slopes * basis.dx[:, None], np.empty((len(pairs), 3, 3))
+    for i, j in np.ndindex(3, 3):  # ∫ ∂ᵢφ ∂ⱼψ
+        G[:, i, j] = np.bincount(places.ravel(), (weighted[i] @ slopes[j].mT).ravel())
+    blocks = lam * G + mu * (G.mT + np.einsum("kii,lm->klm", G, np.eye(3)))
+    return sp.bsr_array((blocks, pairs % n, np.searchsorted(pairs, n * np.arange(n + 1)))).tocsr()
 
 
 def _direct(A: Any, b: Array) -> Array:
