@@ -1,7 +1,6 @@
 """Incompressible flow."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,11 +20,6 @@ def cylinder_flow(refine: int = 0, reynolds: float = 0.0) -> Problem:
             1 - 0.125**2 / ((x - 1) ** 2 + (y - 0.49) ** 2)
         ) ** 2
 
-    def carry(u: Any, v: Any, w: Any) -> Any:
-        x, y = np.array(w.x)
-        wind = np.array([stream(x, y + 1e-20j).imag, -stream(x + 1e-20j, y).imag]) * 1e20
-        return dot(mul(grad(u), wind), v)
-
     mesh = stored_mesh("cylinder", refine)
     velocity = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTriP2()))
     pressure = velocity.with_element(skfem.ElementTriP1())
@@ -34,7 +28,10 @@ def cylinder_flow(refine: int = 0, reynolds: float = 0.0) -> Problem:
         -general.divergence.assemble(velocity, pressure),
     )
     if reynolds:
-        K = K + 4 * reynolds * skfem.BilinearForm(carry).assemble(velocity)
+        x, y = np.array(velocity.global_coordinates())
+        wind = np.array([stream(x, y + 1e-20j).imag, -stream(x + 1e-20j, y).imag]) * 1e20
+        carry = skfem.BilinearForm(lambda u, v, _: dot(mul(grad(u), wind), v))
+        K = K + 4 * reynolds * carry.assemble(velocity)
     walls = velocity.get_dofs(mesh.facets_satisfying(lambda x: x[0] < 4 - 1e-6, True)).all()
     state, (x, y) = np.zeros(velocity.N + pressure.N), velocity.doflocs[:, ::2]
     state[: velocity.N : 2] = 6 * y * (1 - y) * (x < 1e-6)

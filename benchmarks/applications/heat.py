@@ -17,7 +17,10 @@ def graded_poisson(refine: int = 1, order: int = 1) -> Problem:
     element = skfem.ElementTetP1() if order == 1 else skfem.ElementTetP2()
     basis = skfem.Basis(stored_mesh("fichera", refine), element, intorder=order)
     A, b = poisson.laplace.assemble(basis), poisson.unit_load.assemble(basis)
-    return eliminated(A, b, basis.get_dofs().all())
+    # By position, since finding the boundary's facets takes most of the time on a fine mesh.
+    x = basis.doflocs
+    on_boundary = np.isclose(abs(x), 1).any(axis=0) | (x > -1e-9).all(axis=0)
+    return eliminated(A, b, np.flatnonzero(on_boundary))
 
 
 def interior_penalty(refine: int = 0) -> Problem:
