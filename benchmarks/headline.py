@@ -45,7 +45,7 @@ def contests(runs: list[Report]) -> list[Contest]:
         for row in rows_of(runs, "cpu", "real")
     ]
     multigrids = "The faster of hypre and PETSc's GAMG"
-    return [
+    every = [
         Contest(_GPU, "AMG on scalar problems", "hypre", _ratios(scalar)),
         Contest(_GPU, "AMG on solids, with coordinates", "hypre, with none", _ratios(hinted)),
         Contest(_GPU, "AMG on solids, without", "hypre", _ratios(plain)),
@@ -56,6 +56,7 @@ def contests(runs: list[Report]) -> list[Contest]:
         Contest(_CPU, "`kg.solve` on flat applications", "SciPy's `splu`", flat),
         Contest(_CPU, "`kg.solve` on small real matrices", "The fastest of SciPy and PyAMG", real),
     ]
+    return [each for each in every if each.ratios]
 
 
 def _ratios(rows: list[Row]) -> list[float]:

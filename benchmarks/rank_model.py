@@ -17,11 +17,11 @@ _SHARED_ROWS = 160**2  # of each of two ranks, in the suite gpu_ranks
 
 
 def render(runs: list[Report]) -> str:
-    alone, two, *_ = (row["setup_seconds"] for row in rows_of(runs, "cuda", "gpu_ranks"))
-    columns = [
-        _column(row, (two - alone) / _SHARED_ROWS)
-        for row in rows_of(runs, "cuda", "rank_parts")[::-1]
-    ]
+    shared, parts = (rows_of(runs, "cuda", suite) for suite in ("gpu_ranks", "rank_parts"))
+    if not (shared and parts):
+        return ""
+    alone, two, *_ = (row["setup_seconds"] for row in shared)
+    columns = [_column(row, (two - alone) / _SHARED_ROWS) for row in parts[::-1]]
     heads = [column.pop("") for column in columns]
     return table(
         [

@@ -26,7 +26,5 @@ def add(report: Report, path: Path = KEPT) -> None:
 
 
 def rows_of(runs: list[Report], device: str, suite: str) -> list[dict[str, Any]]:
-    for run in runs:
-        if run["device"] == device and suite in run["suites"]:
-            return run["suites"][suite]
-    raise LookupError(f"no results of the suite {suite} on {device}")
+    on_device = (run["suites"] for run in runs if run["device"] == device)
+    return [row for suites in on_device for row in suites.get(suite, [])]

@@ -74,6 +74,8 @@ def check(command, folder):
             run_python_in(ROOT, "-m", "pytest", *arguments, "--collect-only")
         case ["python", "-m", "benchmarks", *options]:
             argument_parser().parse_args(options)
+        case ["python", "-m", "benchmarks.publish"]:
+            pass  # it would rewrite the pages; test_docs holds them against what it writes
         case ["python", script, *options] if script.startswith(".ci/"):
             runpy.run_path(str(ROOT / script))["argument_parser"]().parse_args(options)
         case ["python", *_]:

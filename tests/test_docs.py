@@ -5,6 +5,7 @@ import re
 import pytest
 import yaml
 
+from benchmarks import publish, results
 from krylovgpu import experiments
 from krylovgpu.experiments.config.plan import read_plan
 from tests.distributed.test_distributed import run_on_ranks
@@ -41,6 +42,13 @@ def test_snippets_run(page, monkeypatch):
             pytest.importorskip(optional)
         exec(compile(block, page, "exec"), names)
     assert "kg" in names
+
+
+@pytest.mark.parametrize("page", publish.PAGES, ids=lambda page: page.name)
+def test_tables_are_those_of_the_kept_results(page):
+    text = page.read_text("utf-8")
+    assert "<!-- results:" in text
+    assert publish.filled(text, results.load()) == text, "run python -m benchmarks.publish"
 
 
 @pytest.mark.parametrize("name", CONFIGS)
