@@ -78,7 +78,10 @@ def main() -> None:
         device, arguments.petsc, arguments.matrices, options, arguments.earlier
     )
     if missing := [name for name in arguments.suites or [] if name not in available]:
-        parser.error(f"{', '.join(missing)}: not for {device}, or in need of --petsc or --matrices")
+        parser.error(
+            f"{', '.join(missing)}: not for {device}, "
+            "or in need of --petsc, --matrices, or PyTorch and JAX"
+        )
     chosen = {name: available[name] for name in arguments.suites or available}
 
     matrices = systems.build(name for suite in chosen.values() for name in suite.systems)

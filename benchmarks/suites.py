@@ -42,12 +42,25 @@ def available(
     options: contest.Options,
     earlier: Path | None = None,
 ) -> dict[str, Suite]:
+    every = _every(device, petsc, folder, options, earlier)
+    return {name: suite for name, suite in every.items() if suite}
+
+
+def _every(
+    device: str,
+    petsc: Path | None,
+    folder: Path | None,
+    options: contest.Options,
+    earlier: Path | None,
+) -> dict[str, Any]:
+    """With a false value for each that cannot run."""
+
     def solves(suite: str) -> Suite:
         names = [case[0] for case in speed.CASES[suite, device]]
         return Suite(partial(speed.measure, suite, device, petsc=petsc), names)
 
     on_gpu = device == "cuda"
-    suites = {
+    return {
         "applications": Suite(lambda _: contest.measure(device, petsc, options)),
         "coupled": Suite(lambda _: coupled.measure(device, petsc, options.cache)),
         "auto": Suite(lambda _: auto.measure(device, options.names, options.cache)),
@@ -81,8 +94,6 @@ def available(
         "scaling": Suite(lambda _: scaling.measure(device)),
         "soak": Suite(lambda _: soak.measure(device)),
     }
-    return {name: suite for name, suite in suites.items() if suite}
 
 
-_EVERYTHING = Path(), Path(), contest.Options()
-ALL = list(available("cuda", *_EVERYTHING) | available("cpu", *_EVERYTHING))
+ALL = list(_every("cpu", None, None, contest.Options(), None))

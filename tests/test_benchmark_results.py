@@ -51,3 +51,9 @@ def test_the_headline_counts_set_up_and_the_strongest_peer_and_shows_losses():
     ]
     (line,) = headline.render([run_of("cpu", multigrid_ranks=rows)]).splitlines()[2:]
     assert line.endswith("| **2.00** | 0.50 to 8.00 | 1 of 2 |")
+
+
+@pytest.mark.parametrize("page", publish.PAGES, ids=lambda page: page.name)
+def test_the_pages_show_the_kept_results(page):
+    text = page.read_text("utf-8")
+    assert publish.filled(text, results.load()) == text
