@@ -23,8 +23,11 @@ def constants_of_parts(backend: Backend, csr: Csr, dtype: DType) -> Any:
     from scipy.sparse.csgraph import connected_components
 
     A, eps = on_host(backend, csr), float(np.finfo(dtype).eps)
-    A.data /= abs(A.data).max(initial=0) or 1
-    sizes, diagonal = abs(A), A.diagonal().real
+    sizes = csr_array((abs(A.data), A.indices, A.indptr), A.shape)  # abs(A) would copy the pattern
+    largest = sizes.data.max(initial=0) or 1
+    A.data /= largest
+    sizes.data /= largest
+    diagonal = A.diagonal().real
     count, labels = connected_components(sizes, directed=False)
     pairs = [(A, sizes)] + ([] if csr.found_hermitian else [(A.T, sizes.T)])
 
