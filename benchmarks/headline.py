@@ -35,11 +35,6 @@ def contests(runs: list[Report]) -> list[Contest]:
         min(peer["solve_seconds"] for peer in row["peers"]) / row["solve_seconds"]
         for row in rows_of(runs, "cuda", "batches")
     ]
-    flat = [
-        row["superlu"]["seconds"] / row["with_hints"]["seconds"]
-        for row in rows_of(runs, "cpu", "auto")
-        if row["superlu"]
-    ]
     real = [
         min(peer["seconds"] for peer in row["peers"].values() if peer["solved"]) / row["seconds"]
         for row in rows_of(runs, "cpu", "real")
@@ -52,8 +47,9 @@ def contests(runs: list[Report]) -> list[Contest]:
         Contest(_GPU, "Batches of small systems", "The fastest of JAX and PyTorch", batches),
         Contest(_CPU, "AMG on applications", multigrids, _ratios(on_cpu)),
         Contest(_CPU, "AMG on two MPI ranks", multigrids, _ratios(on_ranks)),
-        Contest(_CPU, "Coupled physics", "PETSc, hypre or SuperLU", _ratios(coupled)),
-        Contest(_CPU, "`kg.solve` on flat applications", "SciPy's `splu`", flat),
+        Contest(
+            _CPU, "Coupled physics", "The fastest of PETSc, hypre and SuperLU", _ratios(coupled)
+        ),
         Contest(_CPU, "`kg.solve` on small real matrices", "The fastest of SciPy and PyAMG", real),
     ]
     return [each for each in every if each.ratios]
@@ -89,7 +85,8 @@ def draw(runs: list[Report], path: Path) -> None:
     import matplotlib as mpl
     from matplotlib.figure import Figure
 
-    found, figure = contests(runs), Figure(figsize=(9, 5.2), layout="constrained")
+    found = contests(runs)
+    figure = Figure(figsize=(9, 0.9 + 0.5 * len(found)), layout="constrained")
     axes = figure.subplots()
     for y, each in enumerate(found):
         color = "#0072b2" if each.hardware == _GPU else "#d55e00"
@@ -97,7 +94,7 @@ def draw(runs: list[Report], path: Path) -> None:
         axes.plot(each.mean, y, "|", color="black", markersize=18, mew=2)
     labels = [f"{each.hardware}: {each.systems}\n{each.peer}".replace("`", "") for each in found]
     axes.set_yticks(range(len(found)), labels, fontsize=9)
-    axes.invert_yaxis()
+    axes.set_ylim(len(found) - 0.5, -0.5)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}×" if x >= 1 else f"1/{1 / x:g}")
     axes.axvline(1, color="gray", zorder=0)

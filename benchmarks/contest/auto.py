@@ -18,8 +18,6 @@ from benchmarks.contest.cases import Case
 from benchmarks.formatting import Row, milliseconds, without_options
 from benchmarks.timing import seconds_of
 
-# Those on which SuperLU takes seconds. On the others it takes many times as long as multigrid.
-_FLAT = ["heat-dg", "fibres", "power-grid", "plate", "cavity", "stokes", "oseen", "helmholtz"]
 _MOST_STEPS, _ROUNDS, _ENOUGH_SECONDS = 3000, 5, {"cuda": 0.5, "cpu": 3.0}
 _OUT_OF_THE_RUNNING = 1.5  # times the best: such a method is timed only once
 
@@ -82,7 +80,7 @@ def _compared(device: str, case: Case) -> Row:
     row |= {"best": best(solved), "best_without_hints": best([k for k in solved if k < len(plain)])}
     if device == "cpu":
         row["superlu"] = None
-        if case.name in _FLAT:
+        if case.name in cases.FLAT:
             run = direct.superlu(A, b, ["MMD_AT_PLUS_A"])
             row["superlu"] = {"seconds": run["setup_seconds"] + run["solve_seconds"]}
     return row | {"by_hand": [runs[k] for k in runs if k not in ours]}

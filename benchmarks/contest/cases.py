@@ -22,6 +22,8 @@ SCALAR = [
 SOLIDS = ["topology", "bracket-p1", "bracket-p2", "rubber"]
 # BoomerAMG takes hundreds of times as long on the first, and fails on the second.
 WITHOUT_PEERS = ["social", "plate"]
+# Those on which SuperLU takes seconds. On the others it takes many times as long as multigrid.
+FLAT = ["heat-dg", "fibres", "power-grid", "plate", "cavity", "stokes", "oseen", "helmholtz"]
 ALL = [*MODELS, *SCALAR, *SOLIDS, *WITHOUT_PEERS]
 COUPLED = ["stokes", "oseen", "two-phase", "eddy", "helmholtz"]
 APPLICATIONS = [*SCALAR, *SOLIDS, *WITHOUT_PEERS, *COUPLED]

@@ -1,4 +1,4 @@
-"""The preconditioners for coupled physics, on the CPU beside PETSc's and hypre's."""
+"""The preconditioners for coupled physics, on the CPU beside PETSc's, hypre's and SuperLU."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -36,7 +36,7 @@ def measure(device: str, environment: Path | None, cache: Path | None) -> Iterat
             ours = [
                 _ours(device, case, problem, each) for each in _METHODS.get(case.name, [kg.GMRES])
             ]
-            peers = [_peer(environment, case, problem)] if environment and device == "cpu" else []
+            peers = _peers(environment, case, problem) if environment and device == "cpu" else []
             for run in ours:
                 yield {"system": case.name, **run, "tolerance": case.rtol, "peers": peers}
 
@@ -55,10 +55,17 @@ def _ours(device: str, case: Case, problem: Problem, method: Any) -> Run:
     return multigrid.timed(device, set_up, A, b, enough=0.15 if device == "cuda" else 0.5)
 
 
-def _peer(environment: Path, case: Case, problem: Problem) -> Run:
+def _peers(environment: Path, case: Case, problem: Problem) -> list[Run]:
+    A, b, peers = problem["A"], problem["b"], []
+    if A.dtype.kind != "c":  # a build of PETSc is either real or complex
+        peers.append({"name": "PETSc, with hypre", **_petsc(environment, case, problem)})
+    if case.name in cases.FLAT:
+        peers.append({"name": "`splu`", **direct.superlu(A, b, ["MMD_AT_PLUS_A"])})
+    return peers
+
+
+def _petsc(environment: Path, case: Case, problem: Problem) -> Run:
     A, b, ranks = problem["A"], problem["b"], numba.config.NUMBA_NUM_THREADS
-    if A.dtype.kind == "c":  # a build of PETSc is either real or complex
-        return {"name": "Peer", **direct.superlu(A, b, ["MMD_AT_PLUS_A"])}
     if case.name == "two-phase":
         # PETSc leaves decoupling to its user. The sum of the balances is the pressure's equation.
         summing = sp.kron(sp.eye_array(len(b) // 2), [[1, 1], [0, 1]], "csr")
@@ -77,4 +84,4 @@ def _peer(environment: Path, case: Case, problem: Problem) -> Run:
         arrays |= {"g_data": G.data, "g_indices": G.indices, "g_indptr": G.indptr}
         arrays["points"] = problem["coordinates"][nodes]
     arrays |= {"symmetric": kind == "ams", "rtol": case.rtol}
-    return {"name": "Peer", **petsc.launch(environment, ranks, "petsc_coupled", kind, arrays)}
+    return petsc.launch(environment, ranks, "petsc_coupled", kind, arrays)
