@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PRODUCTS = shutil.ignore_patterns(
     ".git", ".venv", ".*_cache", "__pycache__", "*.egg-info", "build", "dist", "results"
 )
-SHIPPED = ["*.py", "*.cu", "*.cuh", "*.jinja", "py.typed"]
+SHIPPED = ["*.py", "*.cu", "*.cuh", "*.jinja", "py.typed", "usual_kernels.txt"]
 
 
 def run(*command: str | Path, cwd: Path, **environment: str) -> str:
