@@ -74,9 +74,8 @@ def main() -> None:
     options = Options(
         arguments.systems, arguments.cache, arguments.hypre and arguments.hypre.absolute()
     )
-    available = suites.available(
-        device, arguments.petsc, arguments.matrices, options, arguments.earlier
-    )
+    every = suites.by_name(device, arguments.petsc, arguments.matrices, options, arguments.earlier)
+    available = {name: suite for name, suite in every.items() if suite}
     if missing := [name for name in arguments.suites or [] if name not in available]:
         parser.error(
             f"{', '.join(missing)}: not for {device}, "

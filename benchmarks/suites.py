@@ -35,25 +35,14 @@ class Suite(NamedTuple):
     systems: Sequence[str] = ()
 
 
-def available(
-    device: str,
-    petsc: Path | None,
-    folder: Path | None,
-    options: contest.Options,
-    earlier: Path | None = None,
-) -> dict[str, Suite]:
-    every = _every(device, petsc, folder, options, earlier)
-    return {name: suite for name, suite in every.items() if suite}
-
-
-def _every(
+def by_name(
     device: str,
     petsc: Path | None,
     folder: Path | None,
     options: contest.Options,
     earlier: Path | None,
 ) -> dict[str, Any]:
-    """With a false value for each that cannot run."""
+    """Every suite, with a false value in the place of each that cannot run."""
 
     def solves(suite: str) -> Suite:
         names = [case[0] for case in speed.CASES[suite, device]]
@@ -96,4 +85,4 @@ def _every(
     }
 
 
-ALL = list(_every("cpu", None, None, contest.Options(), None))
+ALL = list(by_name("cpu", None, None, contest.Options(), None))
