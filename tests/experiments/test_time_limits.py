@@ -90,6 +90,16 @@ def test_a_run_is_ended_wherever_it_is_and_the_rest_go_on(tmp_path, monkeypatch)
     assert (last.converged, last.time_limit) == (True, None)
 
 
+def test_the_device_serves_the_run_after_one_that_was_ended(tmp_path, monkeypatch, device):
+    monkeypatch.setitem(preconditioners.BY_NAME, "stuck", Stuck)
+    stuck = {"type": "stuck", "where": "solve", "time_limit": "2 s"}
+    config = CONFIG | {"preconditioners": [stuck, "jacobi"], "devices": device}
+    ended, last = experiments.run(config, tmp_path, progress=False).runs
+    assert (ended.status, last.status) == ("time_limit", "converged")
+    assert ended.reason.endswith("the solve")
+    assert last.device.startswith(device)
+
+
 def test_compiling_is_not_charged():
     def helper():
         raise NotImplementedError
