@@ -128,19 +128,36 @@ def _operator(
     if solver is None and key != _NO_SOLVER:
         raise InputError("the solver of a compiled function must live until its backward pass")
     x = _empty_solution(first, second, values, b)
-    # DLPack carries none of these marks.
-    first, second, values, b = (
-        each.detach().resolve_conj().resolve_neg() for each in (first, second, values, b)
-    )
+    out, first, second, values, b = map(_exported, (x, first, second, values, b))
+    address = 0
+    if x.is_cuda:
+        (stream := torch.cuda.current_stream(x.device)).synchronize()
+        address = stream.cuda_stream
     task = Task("C" if is_adjoint else "N", is_derivative, on_failure)
-    pattern = Pattern(layout, b.shape[-2], False, first, second)
-    solve_into(
-        x, solver, task, pattern, values, b, lambda: torch.cuda.current_stream(b.device).cuda_stream
-    )
+    pattern = Pattern(layout, x.shape[-2], False, first, second)
+    solve_into(out, solver, task, pattern, values, b, lambda: address)
     return x
 
 
+def _exported(tensor: Tensor) -> Any:
+    tensor = tensor.detach().resolve_conj().resolve_neg()  # DLPack carries none of these marks
+    return _WithoutWaiting(tensor) if tensor.is_cuda else tensor
+
+
+class _WithoutWaiting:
+    """Its user waits for the stream once. A tensor's own export spends 0.1 ms on that each time."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self.shape, self.device = tensor, tensor.shape, tensor.device
+        self.__dlpack_device__ = tensor.__dlpack_device__
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return torch.utils.dlpack.to_dlpack(self._tensor)
+
+
 def _empty_solution(first: Tensor, second: Tensor, values: Tensor, b: Tensor, *_: Any) -> Tensor:
+    if b.ndim == 2:  # under no `vmap`
+        return b.new_empty(b.shape)
     batch = torch.broadcast_shapes(b.shape[:-2], *(a.shape[:-1] for a in (first, second, values)))
     return b.new_empty((*batch, *b.shape[-2:]))
 

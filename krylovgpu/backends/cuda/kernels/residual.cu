@@ -17,7 +17,9 @@ ROW_KERNEL(find_imbalance, const int* __restrict__ indptr, const T* __restrict__
     FOR_EACH_ROW(row) {
         Wide sum = Wide(0);
         double size = 0;
-        FOR_ENTRIES(k, row, indptr) sum += Wide(values[k]), size += abs1(values[k]);
+        row.for_entries(
+            indptr, [&](unsigned k) { return values[k]; },
+            [&](unsigned, T value) { sum += Wide(value), size += abs1(value); });
         sum = row.sum(sum), size = row.sum(size);
         if (row.leads() && !(abs1(sum) <= level * size)) *found = 1;
     }
