@@ -33,17 +33,23 @@ def run_on_ranks(count, *arguments):
     return run.stdout
 
 
-@pytest.mark.parametrize(
-    ("count", "marks"),
-    [
-        *((count, "not gpu") for count in (1, 2, 3, 4)),
-        *(pytest.param(count, "gpu", marks=pytest.mark.gpu) for count in (2, 4)),
-    ],
-)
-def test_on_ranks(count, marks):
+def pass_on_ranks(count, *selection):
     files = sorted((Path(__file__).parent / "on_ranks").glob("test_*.py"))
-    options = ["-qx", "--tb=short", "--require-gpu", "-p", "no:cacheprovider", "-m", marks]
+    options = ["-qx", "--tb=short", "--require-gpu", "-p", "no:cacheprovider", *selection]
     assert run_on_ranks(count, "-m", "pytest", *options, *files).count(" passed") == count
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_on_ranks(count):
+    pass_on_ranks(count, "-m", "not gpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("half", ["test_coupled", "not test_coupled"])
+@pytest.mark.parametrize("count", [2, 4])
+def test_on_ranks_that_share_a_gpu(count, half):
+    """They take turns at each exchange, so the whole would outlast the time limit."""
+    pass_on_ranks(count, "-m", "gpu", "-k", half)
 
 
 def test_the_example():
