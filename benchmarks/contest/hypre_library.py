@@ -50,6 +50,11 @@ class Library:
             raise HypreError(f"it is built for {'a GPU' if on_gpu else 'CPUs'}, not for {device}")
         if on_gpu:
             self.call("DeviceInitialize")
+            if not self._keeps_freed_memory():
+                raise HypreError(
+                    "it has no pool of device memory, without which its set-up takes up to twice "
+                    "as long; use a build with Umpire or with CUDA's asynchronous allocator"
+                )
             self.call("SetSpGemmUseVendor", 0)
             self.call("SetUseGpuRand", 1)
 
@@ -70,6 +75,15 @@ class Library:
         answer = kind()
         self.call(name, *arguments, byref(answer))
         return answer
+
+    def _keeps_freed_memory(self) -> bool:
+        """With the asynchronous allocator, hypre tells CUDA's pool to release nothing."""
+        from cuda.bindings import driver
+
+        _, pool = driver.cuDeviceGetDefaultMemPool(0)
+        threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        _, kept = driver.cuMemPoolGetAttribute(pool, threshold)
+        return int(kept) > 0 or hasattr(self._symbols, "hypre_umpire_device_pooled_allocate")
 
     def _start_mpi(self) -> Any:
         """The world communicator. A look-up of a symbol also searches the MPI that is linked."""
