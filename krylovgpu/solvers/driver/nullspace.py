@@ -25,13 +25,11 @@ _INDEPENDENT_FROM = 1e-10  # of a vector's norm
 _MOST_DENSE = 2  # with more sparse vectors, it pays to keep them so
 
 
-def checked_vectors(backend: Backend, given: Any, A: System, dtype: DType) -> Array | Basis:
+def checked_vectors(backend: Backend, given: Any, A: System, dtype: DType) -> Array | SparseBasis:
     """One in each row, in double precision; or a finished basis, which is for one rank."""
     n, is_whole = A.n, ranks_of(A) is ALONE
     if isinstance(given, str):
         if given == "constant":
-            if is_whole and n:  # a norm would make a GPU wait
-                return DenseBasis(backend, ALONE, [backend.xp.full(n, n**-0.5, widened(dtype))])
             return backend.xp.ones((1, n), widened(dtype))
         if given != "auto":
             raise InputError(
@@ -53,9 +51,9 @@ def checked_vectors(backend: Backend, given: Any, A: System, dtype: DType) -> Ar
     return vectors.finite_columns(backend, widened(dtype))
 
 
-def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array | Basis) -> Basis:
+def orthonormal_basis(backend: Backend, ranks: Ranks, columns: Array | SparseBasis) -> Basis:
     """A vector that depends on the earlier ones is left out."""
-    if isinstance(columns, Basis):
+    if isinstance(columns, SparseBasis):
         return columns
     basis, norm = list[Array](), TwoNorm(backend, ranks, columns.shape[1], columns.dtype)
     for column in columns:
