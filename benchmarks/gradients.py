@@ -28,6 +28,7 @@ Step = Callable[[float], Any]  # from a scale to the gradients in the values and
 def measure(device: str, matrices: dict[str, Any]) -> Iterator[Row]:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
+    import torch
 
     for name in SYSTEMS[device]:
         A = matrices[name]
@@ -36,10 +37,11 @@ def measure(device: str, matrices: dict[str, Any]) -> Iterator[Row]:
         plain_seconds = _timed(device, _plain_step(device, solver, A, b))
         checked = partial(_checked, device, A, weights, _METHOD.build(A, device).solve(b).x)
         with jax.enable_x64(True), jax.default_device(jax.devices(device)[0]):
-            runs = {
-                "PyTorch": checked(_torch_step(device, solver, A, b, weights)),
-                "JAX": checked(_jax_step(solver, A, b, weights)),
-            }
+            torch_step = _torch_step(device, solver, A, b, weights)
+            runs = {"PyTorch": checked(torch_step)}
+            with torch.autograd.set_multithreading_enabled(False):
+                runs["PyTorch, on one thread"] = checked(torch_step)
+            runs["JAX"] = checked(_jax_step(solver, A, b, weights))
             peer = checked(_jax_step(None, A, b, weights))
         for framework, run in runs.items():
             row = {"system": name, "method": framework, "plain_seconds": plain_seconds}

@@ -145,7 +145,7 @@ def _exported(tensor: Tensor) -> Any:
 
 
 class _WithoutWaiting:
-    """Its user waits for the stream once. A tensor's own export spends 0.1 ms on that each time."""
+    """Its user waits for the stream once. A tensor's own export would do so for each tensor."""
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor, self.shape, self.device = tensor, tensor.shape, tensor.device
