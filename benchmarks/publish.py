@@ -1,13 +1,13 @@
 """Write the tables of the README and the manual, and the chart, from the kept results.
 
 A table stands between the comments `<!-- results: NAME -->` and `<!-- end -->`. Its name is a
-device and a suite, or one of those in `_SUMMARIES`. One with no kept results is left as it stands.
+device and a suite, or one of those in `_SUMMARIES`.
 """
 
 import re
 from pathlib import Path
 
-from benchmarks import headline, rank_model, results, suites, tables
+from benchmarks import headline, rank_model, results, tables
 from krylovgpu.whole_files import write_whole
 
 _ROOT = Path(__file__).parents[1]
@@ -25,14 +25,13 @@ def filled(page: str, runs: list[results.Report]) -> str:
         if name in _SUMMARIES:
             return _SUMMARIES[name](runs)
         device, suite = name.split()
-        if suite not in suites.ALL:
-            raise ValueError(f"a page asks for the results of {suite!r}, which is not a suite")
         rows = results.rows_of(runs, device, suite)
         return tables.of_suite(suite, rows) if rows else ""
 
     def refilled(found: re.Match[str]) -> str:
-        text = table(found[2])
-        return f"{found[1]}\n\n{text}\n\n{found[3]}" if text else found[0]
+        if not (text := table(found[2])):
+            raise ValueError(f"a page asks for the results of {found[2]!r}, and none are kept")
+        return f"{found[1]}\n\n{text}\n\n{found[3]}"
 
     return _TABLE.sub(refilled, page)
 

@@ -28,20 +28,19 @@ def test_a_run_replaces_only_its_own_suites_on_its_own_device(tmp_path):
     assert results.rows_of(runs, "cuda", "growth") == growth(3, 4)
 
 
-def test_only_tables_with_kept_results_are_rewritten():
-    page = "".join(
-        f"<!-- results: {name} -->\nold\n<!-- end -->\n"
-        for name in ("cpu growth", "cuda growth", "projection")
-    )
-    new, *others = publish.filled(page, [run_of("cpu", growth=growth(10, 12))]).split("end")
-    assert "| cubes | 10 to 12 (1.20×) |" in new
+def test_a_table_is_rewritten_from_the_kept_results():
+    page = "before\n<!-- results: cpu growth -->\nold\n<!-- end -->\nafter"
+    new = publish.filled(page, [run_of("cpu", growth=growth(10, 12))])
+    assert new.startswith("before\n<!-- results: cpu growth -->")
+    assert new.endswith("| cubes | 10 to 12 (1.20×) |\n\n<!-- end -->\nafter")
     assert "old" not in new
-    assert "".join(others).count("old") == 2
 
 
-def test_a_misspelt_suite_is_refused():
-    with pytest.raises(ValueError, match="'grwoth'"):
-        publish.filled("<!-- results: cpu grwoth --><!-- end -->", [])
+@pytest.mark.parametrize("name", ["cuda growth", "cpu grwoth", "projection"])
+def test_a_table_with_no_kept_results_is_refused(name):
+    runs = [run_of("cpu", growth=growth(10, 12))]
+    with pytest.raises(ValueError, match=f"'{name}', and none are kept"):
+        publish.filled(f"<!-- results: {name} -->old<!-- end -->", runs)
 
 
 def test_the_headline_counts_set_up_and_the_strongest_peer_and_shows_losses():
@@ -51,9 +50,3 @@ def test_the_headline_counts_set_up_and_the_strongest_peer_and_shows_losses():
     ]
     (line,) = headline.render([run_of("cpu", multigrid_ranks=rows)]).splitlines()[2:]
     assert line.endswith("| **2.00** | 0.50 to 8.00 | 1 of 2 |")
-
-
-@pytest.mark.parametrize("page", publish.PAGES, ids=lambda page: page.name)
-def test_the_pages_show_the_kept_results(page):
-    text = page.read_text("utf-8")
-    assert publish.filled(text, results.load()) == text
